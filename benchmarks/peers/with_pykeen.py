@@ -1,0 +1,125 @@
+"""Times PyKEEN. Runs in the peers' environment; prints one JSON line.
+
+Usage: with_pykeen.py train FOLDER THREADS KIND DIM NEGATIVES
+       with_pykeen.py rank|predict FOLDER THREADS DIM
+       with_pykeen.py ranks SCORES_NPZ
+DIM counts real numbers per entity. FOLDER holds plain train.tsv, valid.tsv and test.tsv.
+"""
+
+import json
+import statistics
+import sys
+import time
+
+import numpy as np
+import torch
+from pykeen import models
+from pykeen.evaluation import RankBasedEvaluator
+from pykeen.predict import predict_target
+from pykeen.training import SLCWATrainingLoop
+from pykeen.triples import CoreTriplesFactory, TriplesFactory
+
+TRAINED_TRIPLES = 16_384
+RANKED_TRIPLES = 512
+
+
+def load(folder, threads):
+    torch.set_num_threads(int(threads))
+    train = TriplesFactory.from_path(f"{folder}/train.tsv")
+    ids = {"entity_to_id": train.entity_to_id, "relation_to_id": train.relation_to_id}
+    valid, test = (TriplesFactory.from_path(f"{folder}/{s}.tsv", **ids) for s in ("valid", "test"))
+    return train, valid, test
+
+
+def build(kind, triples, dim):
+    cls, reals = {
+        "complex": (models.ComplEx, 2),
+        "rotate": (models.RotatE, 2),
+        "transe": (models.TransE, 1),
+    }[kind]
+    return cls(triples_factory=triples, embedding_dim=int(dim) // reals, random_seed=0)
+
+
+def train(folder, threads, kind, dim, negatives):
+    """The best rate over PyKEEN's default batch and a larger one, on a sample of the triples."""
+    triples, _, _ = load(folder, threads)
+    sample = triples.clone_and_exchange_triples(triples.mapped_triples[:TRAINED_TRIPLES])
+    rates = []
+    for batch_size in (256, 1024):
+        loop = SLCWATrainingLoop(
+            model=build(kind, triples, dim),
+            triples_factory=sample,
+            negative_sampler_kwargs={"num_negs_per_pos": int(negatives)},
+            automatic_memory_optimization=False,
+        )
+        start = time.perf_counter()
+        loop.train(triples_factory=sample, num_epochs=1, batch_size=batch_size, use_tqdm=False)
+        rates.append(TRAINED_TRIPLES / (time.perf_counter() - start))
+    return {"triples_per_second": max(rates)}
+
+
+def rank(folder, threads, dim):
+    """Seconds for the whole test split at the best batch size, extrapolated from a sample."""
+    triples, valid, test = load(folder, threads)
+    model = build("complex", triples, dim)
+
+    def seconds(count, batch_size):
+        start = time.perf_counter()
+        RankBasedEvaluator().evaluate(
+            model,
+            test.mapped_triples[:count],
+            batch_size=batch_size,
+            additional_filter_triples=[t.mapped_triples for t in (triples, valid, test)],
+            use_tqdm=False,
+        )
+        return time.perf_counter() - start
+
+    seconds(1, 1)
+    fixed = seconds(1, 1)  # building the filter happens once, so it is not extrapolated
+    best = min((1, 8, 32), key=lambda batch_size: seconds(64, batch_size))
+    each = (seconds(RANKED_TRIPLES, best) - fixed) / (RANKED_TRIPLES - 1)
+    return {"seconds": fixed + each * test.num_triples, "batch_size": best}
+
+
+def predict(folder, threads, dim):
+    triples, _, test = load(folder, threads)
+    model = build("complex", triples, dim)
+    times = []
+    for head, relation, _ in test.triples[:100]:
+        start = time.perf_counter()
+        predict_target(model, head=head, relation=relation, triples_factory=triples)
+        times.append(time.perf_counter() - start)
+    return {"seconds": statistics.median(times)}
+
+
+class FixedScores(models.FixedModel):
+    """Answers from tables of scores: tails[head, relation] and heads[tail, relation]."""
+
+    def score_t(self, hr_batch, **_):
+        return self.tails[hr_batch[:, 0], hr_batch[:, 1]].clone()
+
+    def score_h(self, rt_batch, **_):
+        return self.heads[rt_batch[:, 1], rt_batch[:, 0]].clone()
+
+
+def ranks(path):
+    """PyKEEN's filtered realistic ranks, tail side then head side, for given scores."""
+    data = {name: torch.from_numpy(value) for name, value in np.load(path).items()}
+    entities, relations, _ = data["tails"].shape
+    model = FixedScores(triples_factory=CoreTriplesFactory(data["known"], entities, relations))
+    model.tails, model.heads = data["tails"], data["heads"]
+    evaluator = RankBasedEvaluator(clear_on_finalize=False)
+    evaluator.evaluate(
+        model,
+        data["test"],
+        batch_size=64,
+        additional_filter_triples=[data["known"]],
+        use_tqdm=False,
+    )
+    sides = [np.concatenate(evaluator.ranks[side, "realistic"]) for side in ("tail", "head")]
+    return {"ranks": np.concatenate(sides).tolist()}
+
+
+if __name__ == "__main__":
+    task = {"train": train, "rank": rank, "predict": predict, "ranks": ranks}[sys.argv[1]]
+    print(json.dumps(task(*sys.argv[2:])))

@@ -1,0 +1,1 @@
+"""Reads facts from graph stores and files, and writes predicted links back."""

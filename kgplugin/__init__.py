@@ -1,0 +1,38 @@
+"""Link prediction and query answering for graph databases. Start with `Workspace`."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from kgplugin_connectors.errors import (
+    Error,
+    QueryError,
+    SourceError,
+    UnknownNameError,
+    UsageError,
+    WorkspaceError,
+)
+
+if TYPE_CHECKING:
+    from kgplugin.results import Report, Rows
+    from kgplugin.workspace import Workspace
+
+__all__ = [
+    "Error",
+    "QueryError",
+    "Report",
+    "Rows",
+    "SourceError",
+    "UnknownNameError",
+    "UsageError",
+    "Workspace",
+    "WorkspaceError",
+]
+
+# Loaded on first use, so that `kgplugin --help` starts at once.
+_LAZY = {"Workspace": "workspace", "Report": "results", "Rows": "results"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'kgplugin' has no attribute {name!r}")
+    return getattr(import_module(f"kgplugin.{_LAZY[name]}"), name)

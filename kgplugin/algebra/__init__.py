@@ -1,0 +1,1 @@
+"""The query algebra, and the SPARQL and Cypher front ends that lower to it."""

@@ -1,0 +1,55 @@
+"""Array types, and the vectorised idioms that several layers share."""
+
+from collections.abc import Iterator
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints: TypeAlias = NDArray[np.int64]
+Floats: TypeAlias = NDArray[np.float32]
+Doubles: TypeAlias = NDArray[np.float64]
+Bools: TypeAlias = NDArray[np.bool_]
+
+SCORES_PER_CHUNK = 4_000_000  # 16 MB of scores at a time
+
+
+def expand(starts: Ints, stops: Ints) -> tuple[Ints, Ints]:
+    """For ranges [start, stop): the range that each position belongs to, and the positions."""
+    counts = stops - starts
+    owners = np.repeat(np.arange(len(counts)), counts)
+    return owners, np.arange(len(owners)) + (stops - np.cumsum(counts))[owners]
+
+
+def run_starts(ordered: Ints) -> Bools:
+    """Marks the first of each run of equal values."""
+    first = np.ones(len(ordered), dtype=bool)
+    first[1:] = ordered[1:] != ordered[:-1]
+    return first
+
+
+def distinct(values: Ints) -> Ints:
+    """Sorted distinct values; sorting is several times as fast as np.unique's hashing."""
+    ordered = np.sort(values)
+    return ordered[run_starts(ordered)]
+
+
+def contains(ordered: Ints, values: Ints) -> Bools:
+    """Whether each value is in a sorted array."""
+    if not len(ordered):
+        return np.zeros(len(values), dtype=bool)
+    found: Bools = ordered.take(np.searchsorted(ordered, values), mode="clip") == values
+    return found
+
+
+def chunks(rows: int, width: int) -> Iterator[slice]:
+    """Slices of rows such that a [rows, width] block of scores stays small."""
+    size = max(1, SCORES_PER_CHUNK // max(1, width))
+    return (slice(start, min(rows, start + size)) for start in range(0, rows, size))
+
+
+def top_columns(scores: Floats, count: int) -> Ints:
+    """The columns of each row's `count` highest scores, in no order."""
+    width = scores.shape[1]
+    cut = width - min(count, width)
+    return np.argpartition(scores, cut, axis=1)[:, cut:]

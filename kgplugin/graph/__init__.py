@@ -1,0 +1,1 @@
+"""The snapshot: vocabulary, links, adjacency, types, names, properties and splits."""

@@ -1,0 +1,1 @@
+"""Link-prediction models and the Predictor protocol."""

@@ -1,0 +1,130 @@
+"""The scoring formulas. Each makes a query vector, which a comparison holds against entities.
+
+Heads are predicted through inverse relations, so every question is (entity, relation, ?).
+Complex vectors interleave real and imaginary parts.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import ClassVar, TypeAlias
+
+import torch
+from torch import Tensor
+
+from kgplugin_connectors.errors import UsageError, suggestion
+
+Comparison: TypeAlias = Callable[[Tensor, Tensor], Tensor]
+
+SMALLEST_SQUARED_DISTANCE = 1e-12  # keeps the root's gradient finite
+
+
+def dot(queries: Tensor, entities: Tensor) -> Tensor:
+    """[..., batch, dim] against [..., n, dim] gives [..., batch, n]; higher is more plausible."""
+    return queries @ entities.mT
+
+
+def euclidean(queries: Tensor, entities: Tensor) -> Tensor:
+    """Minus the distance, by way of one matrix product. Shapes as in `dot`."""
+    lengths = torch.linalg.vector_norm(entities, dim=-1).square().unsqueeze(-2)
+    squared = dot(-2 * queries, entities).add_(lengths).add_(queries.square().sum(-1, keepdim=True))
+    return -squared.clamp(min=SMALLEST_SQUARED_DISTANCE).sqrt()
+
+
+def _complex(reals: Tensor) -> Tensor:
+    return torch.view_as_complex(reals.unflatten(-1, (-1, 2)))
+
+
+def _reals(numbers: Tensor) -> Tensor:
+    return torch.view_as_real(numbers).flatten(-2)
+
+
+class Scorer(ABC):
+    """A formula, with what training must know about it."""
+
+    compare: ClassVar[Comparison] = staticmethod(dot)
+    is_complex: ClassVar[bool] = False
+    initial_scale: ClassVar[float] = 1e-3
+    n3: ClassVar[float] = 0.05  # the N3 regulariser's weight
+    predicts_relations: ClassVar[bool] = False
+
+    @abstractmethod
+    def query(self, head: Tensor, relation: Tensor) -> Tensor:
+        """[batch, dim] twice gives the [batch, dim] vectors to compare with tails."""
+
+    def relation_query(self, head: Tensor, tail: Tensor) -> Tensor:
+        """The vectors to compare with relations, for a scorer that `predicts_relations`."""
+        raise NotImplementedError
+
+    def constrain(self, relations: Tensor) -> None:
+        """Puts relation rows back, in place, where the formula wants them."""
+        return
+
+
+SCORERS: dict[str, Scorer] = {}
+
+
+def register(kind: str) -> Callable[[type[Scorer]], type[Scorer]]:
+    def add(cls: type[Scorer]) -> type[Scorer]:
+        SCORERS[kind] = cls()
+        return cls
+
+    return add
+
+
+def scorer_of(kind: str) -> Scorer:
+    if kind == "auto":
+        return SCORERS["complex"]
+    if kind not in SCORERS:
+        kinds = ["auto", *SCORERS]
+        remedy = suggestion(kind, kinds, f"Choose one of {', '.join(kinds)}.")
+        raise UsageError(f"There is no model kind {kind!r}. {remedy}")
+    return SCORERS[kind]
+
+
+@register("complex")
+class ComplEx(Scorer):
+    """Re<h, r, conj(t)> (Trouillon et al., 2016)."""
+
+    is_complex = True
+    predicts_relations = True
+
+    def query(self, head: Tensor, relation: Tensor) -> Tensor:
+        return _reals(_complex(head) * _complex(relation))
+
+    def relation_query(self, head: Tensor, tail: Tensor) -> Tensor:
+        return _reals(_complex(head).conj() * _complex(tail))
+
+
+@register("distmult")
+class DistMult(Scorer):
+    """<h, r, t> (Yang et al., 2015)."""
+
+    def query(self, head: Tensor, relation: Tensor) -> Tensor:
+        return head * relation
+
+
+@register("transe")
+class TransE(Scorer):
+    """-||h + r - t||, in the Euclidean norm (Bordes et al., 2013)."""
+
+    compare = staticmethod(euclidean)
+    initial_scale = 0.1
+    n3 = 0.0
+
+    def query(self, head: Tensor, relation: Tensor) -> Tensor:
+        return head + relation
+
+
+@register("rotate")
+class RotatE(Scorer):
+    """-||h * r - t|| over complex numbers, with every |r_k| = 1 (Sun et al., 2019)."""
+
+    compare = staticmethod(euclidean)
+    is_complex = True
+    initial_scale = 0.1
+    n3 = 0.0
+
+    query = ComplEx.query
+
+    def constrain(self, relations: Tensor) -> None:
+        _complex(relations).sgn_()

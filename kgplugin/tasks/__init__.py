@@ -1,0 +1,1 @@
+"""Jobs built on a trained model: predicting links and writing them back."""

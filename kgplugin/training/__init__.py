@@ -1,0 +1,1 @@
+"""The one training loop, its sampler, loss, optimiser and calibration."""

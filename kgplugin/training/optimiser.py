@@ -1,0 +1,58 @@
+"""Adagrad with the N3 regulariser, on the rows that a batch touched and no others."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from kgplugin.arrays import Ints, run_starts
+from kgplugin.training import kernels
+
+
+@dataclass
+class RowAdagrad:
+    table: Tensor
+    squares: Tensor
+    rate: float
+    n3: float
+    is_complex: bool
+
+    def step(self, ids: Ints, gradients: Tensor, penalised: int) -> None:
+        """Uses up one gradient for each id. The first `penalised` ids also pay N3."""
+        if self.table.is_cpu:
+            self._fused_step(ids, gradients, penalised)
+        else:
+            self.torch_step(ids, gradients, penalised)
+
+    def _fused_step(self, ids: Ints, gradients: Tensor, penalised: int) -> None:
+        ordered, order = np.divmod(np.sort(ids * len(ids) + np.arange(len(ids))), len(ids))
+        kernels.adagrad_rows(
+            self.table.numpy(),
+            self.squares.numpy(),
+            ids,
+            order,
+            np.append(np.flatnonzero(run_starts(ordered)), len(ids)),
+            gradients.contiguous().numpy(),
+            penalised,
+            self.n3,
+            self.is_complex,
+            self.rate,
+            torch.get_num_threads(),
+        )
+
+    def torch_step(self, ids: Ints, gradients: Tensor, penalised: int) -> None:
+        unique, inverse = np.unique(ids, return_inverse=True)
+        counts = np.bincount(inverse[:penalised], minlength=len(unique))
+        touched, slots, uses = (
+            torch.from_numpy(array).to(self.table.device) for array in (unique, inverse, counts)
+        )
+        rows = self.table[touched]
+        numbers = rows.unflatten(1, (-1, 2 if self.is_complex else 1))
+        total = (numbers * numbers.norm(dim=2, keepdim=True)).flatten(1)
+        total *= 3 * self.n3 * uses[:, None]
+        # Unlike index_add_, this sums in a fixed order on CUDA, so a seed fixes the model.
+        total.index_put_((slots,), gradients, accumulate=True)
+        squares = self.squares[touched].addcmul_(total, total)
+        self.squares[touched] = squares
+        self.table[touched] = rows - self.rate * total * (squares + kernels.ADAGRAD_EPSILON).rsqrt()

@@ -1,0 +1,37 @@
+"""Negatives shared by a batch."""
+
+import numpy as np
+
+from kgplugin.arrays import Floats, Ints
+
+_DEGREE_POWER = 0.5
+
+
+class SharedNegatives:
+    """Draws distinct entities, well-linked ones more often, with the bias that undoes that.
+
+    Asked for as many as there are entities, it gives them all with no bias.
+    """
+
+    def __init__(self, degrees: Ints, count: int, rng: np.random.Generator) -> None:
+        self._count = min(count, len(degrees))
+        self._entities = rng.permutation(len(degrees))
+        weights = (degrees[self._entities] + 1.0) ** _DEGREE_POWER
+        # Entities whose chance would pass 1 are always drawn; the others share what is left.
+        certain = np.zeros(len(weights), dtype=bool)
+        chances = np.ones(len(weights))
+        while not certain.all():
+            share = (self._count - certain.sum()) / weights[~certain].sum()
+            chances = np.where(certain, 1.0, weights * share)
+            if (chances <= 1).all():
+                break
+            certain |= chances >= 1
+            chances[certain] = 1.0
+        self._ends = np.cumsum(chances)[:-1]
+        self._bias = -np.log(chances).astype(np.float32)
+
+    def draw(self, rng: np.random.Generator) -> tuple[Ints, Floats]:
+        """Sorted entities, and minus the log of each one's chance."""
+        positions = np.searchsorted(self._ends, rng.uniform(1e-6, 1 - 1e-6) + np.arange(self._count))
+        positions = positions[np.argsort(self._entities[positions])]
+        return self._entities[positions], self._bias[positions]
