@@ -1,6 +1,6 @@
 """Array types, and the vectorised idioms that several layers share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -48,8 +48,24 @@ def chunks(rows: int, width: int) -> Iterator[slice]:
     return (slice(start, min(rows, start + size)) for start in range(0, rows, size))
 
 
-def top_columns(scores: Floats, count: int) -> Ints:
+def top_columns(scores: Floats | Doubles, count: int) -> Ints:
     """The columns of each row's `count` highest scores, in no order."""
     width = scores.shape[1]
     cut = width - min(count, width)
     return np.argpartition(scores, cut, axis=1)[:, cut:]
+
+
+def row_keys(columns: Sequence[Ints]) -> Ints:
+    """One integer a row, which sorts and compares as the rows of non-negative columns do."""
+    keys, span = np.zeros(len(columns[0]), np.int64), 1
+    for column in columns:
+        size = int(column.max(initial=0)) + 1
+        if span * size >= 2**63:
+            keys, span = np.searchsorted(distinct(keys), keys), len(keys)
+        keys, span = keys * size + column, span * size
+    return keys
+
+
+def distinct_rows(columns: Sequence[Ints]) -> Bools:
+    """Marks the first of each run of equal rows."""
+    return run_starts(row_keys(columns))

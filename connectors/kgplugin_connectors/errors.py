@@ -16,6 +16,10 @@ class SourceError(Error):
     """A store or file cannot be read or written."""
 
 
+class PartlyWrittenError(SourceError):
+    """A write failed after it may have changed the store. Any other error changed nothing."""
+
+
 class UnknownNameError(Error):
     """An entity, relation, type or model is not known, or its name is ambiguous."""
 

@@ -41,9 +41,10 @@ def _reals(numbers: Tensor) -> Tensor:
 class Scorer(ABC):
     """A formula, with what training must know about it."""
 
-    compare: ClassVar[Comparison] = staticmethod(dot)
+    compare = staticmethod(dot)
     is_complex: ClassVar[bool] = False
     initial_scale: ClassVar[float] = 1e-3
+    rate: ClassVar[float] = 0.1  # of Adagrad
     n3: ClassVar[float] = 0.05  # the N3 regulariser's weight
     predicts_relations: ClassVar[bool] = False
 
@@ -109,6 +110,7 @@ class TransE(Scorer):
 
     compare = staticmethod(euclidean)
     initial_scale = 0.1
+    rate = 0.3
     n3 = 0.0
 
     def query(self, head: Tensor, relation: Tensor) -> Tensor:
@@ -122,6 +124,7 @@ class RotatE(Scorer):
     compare = staticmethod(euclidean)
     is_complex = True
     initial_scale = 0.1
+    rate = 0.3
     n3 = 0.0
 
     query = ComplEx.query

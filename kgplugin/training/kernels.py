@@ -160,7 +160,9 @@ def softmax_rows(
                 _repel(wrong / total / score, query, answer, to_query, to_answer)
             else:
                 _exchange(-wrong / total, query, answer, to_query, to_answer)
-            for n in range(_draw(weights, sums, wrong / np.float32(draws), phases[i], columns, drawn)):
+            for n in range(
+                _draw(weights, sums, wrong / np.float32(draws), phases[i], columns, drawn)
+            ):
                 j = min(columns[n], width - 1)
                 row, to_row = rows[first + j], to_candidates[part, j]
                 if by_distance:

@@ -32,6 +32,8 @@ class SharedNegatives:
 
     def draw(self, rng: np.random.Generator) -> tuple[Ints, Floats]:
         """Sorted entities, and minus the log of each one's chance."""
-        positions = np.searchsorted(self._ends, rng.uniform(1e-6, 1 - 1e-6) + np.arange(self._count))
+        positions = np.searchsorted(
+            self._ends, rng.uniform(1e-6, 1 - 1e-6) + np.arange(self._count)
+        )
         positions = positions[np.argsort(self._entities[positions])]
         return self._entities[positions], self._bias[positions]

@@ -2,9 +2,9 @@
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from kgplugin.arrays import Floats, Ints
+from kgplugin.models.embedding import gather
 from kgplugin.models.scorers import Scorer
 from kgplugin.training.optimiser import RowAdagrad
 from kgplugin.training.softmax import Choice, gradients
@@ -26,8 +26,8 @@ def train_step(
     entity_ids = np.concatenate([ends, candidates])
     rivals = np.arange(0, len(relations.table) if relation_weight else 0, 2)
     relation_ids = np.concatenate([directed, rivals])
-    entity_rows = _gather(entities.table, entity_ids)
-    relation_rows = _gather(relations.table, relation_ids)
+    entity_rows = gather(entities.table, entity_ids)
+    relation_rows = gather(relations.table, relation_ids)
 
     sources = entity_rows[: 2 * size].requires_grad_()
     steps = relation_rows[: 2 * size].requires_grad_()
@@ -56,7 +56,3 @@ def train_step(
     relations.step(relation_ids, to_relations, 2 * size)
     scorer.constrain(relations.table)
     return found.loss / (2 * size)
-
-
-def _gather(table: Tensor, ids: Ints) -> Tensor:
-    return table.index_select(0, torch.from_numpy(ids).to(table.device))

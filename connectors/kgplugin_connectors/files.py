@@ -1,0 +1,61 @@
+"""Opening input files, plain or compressed, and replacing output files whole."""
+
+import bz2
+import gzip
+import io
+import lzma
+import os
+import secrets
+import shutil
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import pyarrow as pa
+
+from kgplugin_connectors.errors import SourceError
+
+_DECOMPRESSORS: dict[str, Callable[[Path], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": lambda path: io.BufferedReader(pa.input_stream(str(path), compression="zstd")),
+}
+
+
+def uncompressed_name(path: Path) -> Path:
+    """The file's name in lower case, without a compression ending."""
+    name = Path(path.name.lower())
+    return Path(name.stem) if name.suffix in _DECOMPRESSORS else name
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[IO[bytes]]:
+    decompress = _DECOMPRESSORS.get(path.suffix.lower())
+    try:
+        with decompress(path) if decompress else path.open("rb") as stream:
+            yield stream
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        remedy = "is whole, and compressed as its ending says" if decompress else "is readable"
+        raise SourceError(f"Cannot read {path}: {error}. Check that it {remedy}.") from error
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Gives a scratch path for a file or a new folder, which becomes `path` only if complete."""
+    scratch = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+    try:
+        yield scratch
+        for file in scratch.iterdir() if scratch.is_dir() else [scratch]:
+            with file.open("rb+") as stream:
+                os.fsync(stream.fileno())
+        if path.is_file():
+            shutil.copymode(path, scratch)
+        scratch.replace(path)
+    finally:
+        if scratch.is_dir():
+            shutil.rmtree(scratch)
+        elif scratch.exists():
+            scratch.unlink()

@@ -1,0 +1,83 @@
+"""Reads RDF files in the six usual syntaxes."""
+
+import codecs
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+import pyarrow.compute as pc
+import pyoxigraph as ox
+
+from kgplugin_connectors.errors import SourceError
+from kgplugin_connectors.files import reading, uncompressed_name
+from kgplugin_connectors.rdf.statements import StatementReader, canonical_lines, split_lines
+from kgplugin_connectors.records import Batch, Origin
+
+SYNTAXES = {
+    ".nt": ox.RdfFormat.N_TRIPLES,
+    ".nq": ox.RdfFormat.N_QUADS,
+    ".ttl": ox.RdfFormat.TURTLE,
+    ".trig": ox.RdfFormat.TRIG,
+    ".rdf": ox.RdfFormat.RDF_XML,
+    ".owl": ox.RdfFormat.RDF_XML,
+    ".xml": ox.RdfFormat.RDF_XML,
+    ".jsonld": ox.RdfFormat.JSON_LD,
+    ".json": ox.RdfFormat.JSON_LD,
+}
+
+_BLOCK_BYTES = 1 << 24
+_IRI = r'<[^\x00-\x20<>"\\]*>'
+_SIMPLE_LITERAL = rf'"[^\x00-\x1f"\\]*"(@[a-z]{{2,3}}|\^\^{_IRI})?'
+_CANONICAL_LINE = rf"^{_IRI} {_IRI} ({_IRI}|{_SIMPLE_LITERAL}) \.\n$"
+
+
+@dataclass(frozen=True)
+class RdfFile:
+    path: Path
+    scope: str
+
+    def read(self) -> Iterator[Batch]:
+        syntax = SYNTAXES[uncompressed_name(self.path).suffix]
+        reader = StatementReader(self.scope, syntax.supports_datasets)
+        try:
+            with reading(self.path) as stream:
+                if syntax == ox.RdfFormat.N_TRIPLES:
+                    yield from self._read_ntriples(stream, reader)
+                else:
+                    for lines in canonical_lines(self._parse(stream, syntax)):
+                        yield from reader.batches(lines)
+        except SyntaxError as error:
+            raise SourceError(
+                f"{self.path} is not valid {syntax.name}: {error.msg}. "
+                "Correct it, or give the file the ending of its syntax."
+            ) from error
+        yield Origin("file", str(self.path.resolve()))
+
+    def _parse(self, stream: IO[bytes], syntax: ox.RdfFormat) -> Iterator[ox.Quad]:
+        _skip_byte_order_mark(stream)
+        return ox.parse(stream, syntax, base_iri=self.path.resolve().as_uri())
+
+    def _read_ntriples(self, stream: IO[bytes], reader: StatementReader) -> Iterator[Batch]:
+        """Most lines of a dump are canonical already, so only the others need the parser."""
+        _skip_byte_order_mark(stream)
+        try:
+            while block := stream.read(_BLOCK_BYTES):
+                lines = split_lines(b"".join([block, stream.readline().rstrip(b"\n"), b"\n"]))
+                lines.validate(full=True)
+                canonical = pc.match_substring_regex(lines, _CANONICAL_LINE)
+                yield from reader.batches(lines.filter(canonical), check_iris=True)
+                others = "".join(lines.filter(pc.invert(canonical)).to_pylist())
+                for parsed in canonical_lines(ox.parse(others, ox.RdfFormat.N_TRIPLES)):
+                    yield from reader.batches(parsed)
+        except (SyntaxError, ValueError) as error:
+            # Only a parser that has read the whole file can name the line.
+            with reading(self.path) as again:
+                for _ in self._parse(again, ox.RdfFormat.N_TRIPLES):
+                    pass
+            raise SyntaxError(str(error)) from error
+
+
+def _skip_byte_order_mark(stream: IO[bytes]) -> None:
+    if stream.peek(3).startswith(codecs.BOM_UTF8):  # type: ignore[attr-defined]
+        stream.read(3)

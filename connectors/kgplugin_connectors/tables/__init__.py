@@ -1,0 +1,1 @@
+"""Delimited text files, and folders of them."""

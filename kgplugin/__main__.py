@@ -1,0 +1,3 @@
+from kgplugin.cli.main import main
+
+main()

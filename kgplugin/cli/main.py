@@ -1,0 +1,217 @@
+"""The commands. Only click is imported until one runs, so that --help is quick."""
+
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import click
+
+import kgplugin
+
+if TYPE_CHECKING:
+    from kgplugin import Report, Rows, Workspace
+
+Result: TypeAlias = "Report | Rows"
+
+_MODEL = click.option(
+    "--model", metavar="NAME", help="The model to use; by default the first trained."
+)
+_TOP = click.option("--top", type=int, default=10, show_default=True, help="Most predicted rows.")
+_MIN_SCORE = click.option("--min-score", type=float, metavar="P", help="Leave out lower scores.")
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)  # in the order of the job
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except kgplugin.Error as error:
+            failure = click.ClickException(str(error))
+            failure.exit_code = 2 if isinstance(error, kgplugin.UsageError) else 1  # type: ignore[misc]
+            raise failure from error
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.option(
+    "-w", "--workspace", metavar="DIR", help="Default: $KGPLUGIN_WORKSPACE, else ./.kgplugin."
+)
+@click.version_option(package_name="kgplugin")
+def main(workspace: str | None) -> None:
+    """Learn from a graph database, find the links that it is missing, and write them back.
+
+    Start with `kgplugin demo`.
+    """
+
+
+def _reporting(verb: Callable[..., Result]) -> Callable[..., None]:
+    """Gives the verb a workspace with progress bars, and prints its result."""
+
+    @click.option(
+        "--format",
+        "style",
+        type=click.Choice(["table", "json", "csv"]),
+        default="table",
+        show_default=True,
+    )
+    @wraps(verb)
+    def command(style: str, explain: bool = False, **arguments: Any) -> None:
+        from kgplugin.cli.bars import progress_bars
+        from kgplugin.cli.output import show
+
+        with progress_bars() as on_progress:
+            folder = click.get_current_context().find_root().params["workspace"]
+            workspace = kgplugin.Workspace(folder, on_progress)
+            result = verb(workspace, **arguments)
+        show(result, style, workspace, explain)
+
+    return command
+
+
+@main.command()
+@click.option("--keep", metavar="DIR", help="Leave the store and the workspace in this new folder.")
+@click.option("--format", "style", type=click.Choice(["table", "json"]), default="table")
+def demo(keep: str | None, style: str) -> None:
+    """Run the whole job on a small example graph, in an embedded Oxigraph store."""
+    from kgplugin.cli.tour import tour
+
+    tour(Path(keep) if keep else None, style)
+
+
+@main.command()
+@click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
+@click.option(
+    "--key", multiple=True, metavar="[LABEL=]PROPERTY", help="What identifies Neo4j nodes."
+)
+@click.option("--columns", metavar="H,R,T", help="A table's columns, by name or position from 1.")
+@_reporting
+def sync(workspace: "Workspace", sources: tuple[str, ...], **arguments: Any) -> Result:
+    """Pull a snapshot of a graph.
+
+    \b
+    SOURCE is one of:
+      bolt://HOST:7687   Neo4j, with NEO4J_USERNAME and NEO4J_PASSWORD set
+      oxigraph:DIR       an embedded Oxigraph store
+      FILE               RDF, TSV or CSV, plain or compressed
+      FOLDER             train, valid and test files
+    """
+    return workspace.sync(*sources, **arguments)
+
+
+@main.command()
+@_reporting
+def info(workspace: "Workspace") -> Result:
+    """Describe the snapshot."""
+    return workspace.info()
+
+
+@main.command()
+@click.option(
+    "--model", metavar="KIND", default="auto", help="auto, complex, distmult, transe or rotate."
+)
+@click.option("--name", help="The name to save it under; by default its kind.")
+@click.option("--time", metavar="10m", help="Finish within this time.")
+@click.option("--epochs", type=int, help="Train this long, rather than until validation stalls.")
+@click.option("--dim", type=int, help="Real numbers per entity.")
+@click.option("--negatives", type=int, help="Negatives shared by a batch; at most all entities.")
+@click.option("--seed", type=int, help="The same seed gives the same model.  [default: 0]")
+@click.option("--device", default="auto", help="auto, cpu, cuda or cuda:N.")
+@click.option("--resume", is_flag=True, help="Go on from where training was interrupted.")
+@_reporting
+def train(workspace: "Workspace", **arguments: Any) -> Result:
+    """Train a model and save it."""
+    try:
+        return workspace.train(**arguments)
+    except KeyboardInterrupt:
+        raise kgplugin.Error("Interrupted. To go on, repeat the command with --resume.") from None
+
+
+@main.command()
+@_MODEL
+@click.option("--on", metavar="FOLDER", help="Measure on this folder's train and test files.")
+@_reporting
+def evaluate(workspace: "Workspace", **arguments: Any) -> Result:
+    """Rank the test links: filtered, in both directions."""
+    return workspace.evaluate(**arguments)
+
+
+@main.command()
+@click.option("--head", metavar="ENTITY")
+@click.option("--relation")
+@click.option("--tail", metavar="ENTITY")
+@_TOP
+@_MIN_SCORE
+@_MODEL
+@_reporting
+def predict(workspace: "Workspace", **arguments: Any) -> Result:
+    """List new links that fit the parts given, best first. Ids and names both work."""
+    return workspace.predict(**arguments)
+
+
+@main.command()
+@click.argument("text", required=False)
+@click.option(
+    "--file", type=click.File(encoding="utf-8-sig"), help="Read the query from here, or -."
+)
+@_TOP
+@_MIN_SCORE
+@_MODEL
+@click.option("--explain", is_flag=True, help="Show each row's edges in the table.")
+@_reporting
+def query(workspace: "Workspace", text: str | None, file: Any, **arguments: Any) -> Result:
+    """Answer SPARQL or Cypher: stored rows, then predicted ones.
+
+    With --top 0 it answers as the database would, and needs no model.
+    """
+    if (text is None) == (file is None):
+        raise click.UsageError("Give the query either as TEXT or with --file.")
+    try:
+        text = file.read() if text is None else text
+    except UnicodeDecodeError as error:
+        raise kgplugin.QueryError(f"{file.name} is not UTF-8 text. Save it as UTF-8.") from error
+    return workspace.query(text, **arguments)
+
+
+@main.command()
+@click.option("--relation", multiple=True, help="Only this relation; may be repeated.")
+@click.option("--min-score", type=float, metavar="P", help="Lowest score to write.  [default: 0.5]")
+@click.option("--top", type=int, help="Most links for a head and relation.  [default: 10]")
+@click.option("--dry-run", is_flag=True, help="List the links, and change nothing.")
+@click.option("--materialize", is_flag=True, help="Also assert the links, tagged as ours.")
+@click.option(
+    "--to", metavar="TARGET", help="A file or store; by default the store that was synced."
+)
+@_MODEL
+@_reporting
+def write(workspace: "Workspace", **arguments: Any) -> Result:
+    """Write predicted links back, apart from the facts."""
+    return workspace.write(**arguments)
+
+
+@main.command()
+@click.argument("run")
+@_reporting
+def undo(workspace: "Workspace", run: str) -> Result:
+    """Remove exactly what a write's RUN wrote."""
+    return workspace.undo(run)
+
+
+@main.command()
+@click.argument("file", default="kgplugin.yaml")
+@_reporting
+def run(workspace: "Workspace", file: str) -> Result:
+    """Sync, train, evaluate and write, as a YAML FILE says (kgplugin.yaml)."""
+    return workspace.run(file)
+
+
+@main.command()
+@click.argument("action", type=click.Choice(["use"]), required=False, metavar="[use NAME]")
+@click.argument("name", required=False, metavar="")
+@_reporting
+def models(workspace: "Workspace", action: str | None, name: str | None) -> Result:
+    """List the trained models, or choose the default."""
+    if action and not name:
+        raise click.UsageError("Name the model, as in `kgplugin models use rotate`.")
+    return workspace.models(use=name)

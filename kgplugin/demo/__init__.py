@@ -1,0 +1,1 @@
+"""An example graph of countries, and the whole job run on it."""

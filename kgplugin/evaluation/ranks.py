@@ -1,0 +1,65 @@
+"""Filtered ranks of held-out links, in bounded memory."""
+
+import numpy as np
+from numba import prange
+
+from kgplugin.arrays import Bools, Doubles, Floats, Ints, chunks, run_starts
+from kgplugin.compiled import compiled
+from kgplugin.graph.adjacency import Adjacency, both_directions
+from kgplugin.models.predictor import Predictor
+from kgplugin_connectors.errors import Error
+
+
+class NotFiniteError(Error):
+    """A NaN would compare below nothing, and so rank first."""
+
+
+@compiled(parallel=True)
+def _count_rivals(scores: Floats, rows: Ints, marks: Floats, counts: Doubles) -> None:
+    """Rivals above each mark, with half of those that tie."""
+    for i in prange(len(rows)):
+        row, mark = scores[rows[i]], marks[i]
+        halves = faults = np.int32(0)
+        for j in range(len(row)):
+            halves = np.int32(halves + np.int32(row[j] > mark) + np.int32(row[j] >= mark))
+            faults = np.int32(faults + np.int32(row[j] != row[j]))
+        counts[i] = np.nan if faults else halves / 2
+
+
+def can_score(predictor: Predictor, links: Ints) -> Bools:
+    ends = predictor.entities[links[:, 0]] & predictor.entities[links[:, 2]]
+    scorable: Bools = ends & predictor.relations[links[:, 1]] & (links >= 0).all(axis=1)
+    return scorable
+
+
+def filtered_ranks(predictor: Predictor, links: Ints, known: Adjacency) -> Doubles:
+    """Realistic ranks of each link's tail, then of each link's head.
+
+    `known` holds every true link, these among them. A link that the predictor cannot score
+    ranks at infinity.
+    """
+    ranks = np.full(2 * len(links), np.inf)
+    asked = np.flatnonzero(np.tile(can_score(predictor, links), 2))
+    entities, directed, answers = both_directions(links)[asked].T
+    # Links that share a question share its row of scores.
+    keys = known.question_keys(entities, directed)
+    order = np.argsort(keys)
+    first = run_starts(keys[order])
+    questions, rows = order[first], np.cumsum(first) - 1
+    for chunk in chunks(len(questions), known.entities):
+        question = entities[questions[chunk]], directed[questions[chunk]]
+        scores = predictor.scores(*question)
+        members = slice(*np.searchsorted(rows, [chunk.start, chunk.stop]))
+        own_rows = rows[members] - chunk.start
+        marks = scores[own_rows, answers[order[members]]]
+        scores[known.answers(*question)] = -np.inf
+        scores[:, ~predictor.entities] = -np.inf
+        counts = np.empty(len(marks))
+        _count_rivals(scores, own_rows, marks, counts)
+        if not np.isfinite(counts + marks).all():
+            raise NotFiniteError(
+                "The model gives scores that are not finite, so it has diverged. Train it again "
+                "with another --seed or --model."
+            )
+        ranks[asked[order[members]]] = counts + 1
+    return ranks

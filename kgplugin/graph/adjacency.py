@@ -1,0 +1,59 @@
+"""Links indexed by question.
+
+A question is an entity and a directed relation: 2r asks for r's tails, and 2r + 1 for its heads.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from kgplugin.arrays import Bools, Ints, contains, distinct, expand, run_starts
+
+
+def both_directions(links: Ints) -> Ints:
+    """Rows of entity, directed relation and answer: all tail questions, then all head questions."""
+    heads, relations, tails = links.T
+    forward = np.stack([heads, 2 * relations, tails], axis=1)
+    return np.concatenate([forward, np.stack([tails, 2 * relations + 1, heads], axis=1)])
+
+
+class Adjacency:
+    def __init__(self, links: Ints, entities: int, relations: int) -> None:
+        self.entities, self.relations = entities, relations
+        sources, directed, targets = both_directions(links).T
+        self._keys = distinct(self.question_keys(sources, directed) * entities + targets)
+
+    def question_keys(self, entities: Ints, directed: Ints | int) -> Ints:
+        return directed * self.entities + entities
+
+    def answers(self, entities: Ints, directed: Ints | int) -> tuple[Ints, Ints]:
+        """Every stored answer to the questions: the question's position, and the answer."""
+        first = self.question_keys(entities, directed) * self.entities
+        owners, positions = expand(
+            self._keys.searchsorted(first), self._keys.searchsorted(first + self.entities)
+        )
+        return owners, self._keys[positions] % self.entities
+
+    def answer_counts(self, directed: int) -> Ints:
+        """The number of answers of each of a relation's questions that has any."""
+        span = self.entities**2
+        keys = self._keys[slice(*self._keys.searchsorted([directed * span, (directed + 1) * span]))]
+        return np.diff(np.flatnonzero(run_starts(keys // self.entities)), append=len(keys))
+
+    def holds(self, links: Ints) -> Bools:
+        """Whether each link is stored; one with a -1 in it is not."""
+        keys = self.question_keys(links[:, 0], 2 * links[:, 1]) * self.entities + links[:, 2]
+        return contains(self._keys, keys) & (links >= 0).all(axis=1)
+
+    @cached_property
+    def answered(self) -> tuple[Ints, Ints]:
+        """The questions that have an answer, as directed relations and entities."""
+        directed, entities = np.divmod(distinct(self._keys // self.entities), self.entities)
+        return directed, entities
+
+    @cached_property
+    def has_loops(self) -> Bools:
+        """For each directed relation, whether it links some entity to itself."""
+        questions, targets = np.divmod(self._keys, self.entities)
+        looped = questions[questions % self.entities == targets] // self.entities
+        return np.bincount(looped, minlength=2 * self.relations) > 0

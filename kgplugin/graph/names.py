@@ -1,0 +1,125 @@
+"""Finds entities, relations, types and properties by id or by an unambiguous name."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Literal, TypeAlias
+from urllib.parse import unquote
+
+import numpy as np
+
+from kgplugin.arrays import Ints
+from kgplugin.graph.snapshot import Snapshot
+from kgplugin_connectors.errors import UnknownNameError, suggestion
+
+Kind: TypeAlias = Literal["entities", "relations", "types", "properties"]
+
+_SINGULAR = {
+    "entities": "entity",
+    "relations": "relation",
+    "types": "type",
+    "properties": "property",
+}
+_NAME_PROPERTIES = ["label", "preflabel", "name", "title"]  # the first wins
+_MOST_COMPARED = 20_000
+
+
+def local_name(identifier: str) -> str:
+    """What follows an IRI's namespace, or a Neo4j id's label."""
+    if "://" in identifier:
+        return unquote(re.split("[/#]", identifier)[-1])
+    return identifier.split(":", 1)[-1]
+
+
+class Names:
+    def __init__(self, graph: Snapshot) -> None:
+        self._graph = graph
+        self._aliases: dict[Kind, dict[str, set[int]]] = {}
+
+    @cached_property
+    def _entity_names(self) -> Ints:
+        """The code of each entity's name among the texts, or -1. English beats other languages."""
+        graph, literals = self._graph, self._graph.tables["literals"]
+        tags = graph.vocabularies["tags"].all
+        english = np.array([tag.partition("-")[0] in ("", "en") for tag in tags], dtype=bool)
+        bare = [local_name(name).casefold() for name in graph.properties.all]
+        naming = [c for word in _NAME_PROPERTIES for c, name in enumerate(bare) if name == word]
+        names = np.full(len(graph.entities), -1)
+        for wanted in (False, True):
+            for code in reversed(naming):
+                rows = graph.rows_of("literals", code)
+                chosen = english[literals["language"][rows]] == wanted
+                names[literals["entity"][rows][chosen]] = literals["value"][rows][chosen]
+        return names
+
+    def of_entities(self, entities: Ints) -> list[str | None]:
+        texts = self._graph.texts
+        return [
+            texts[code] if code >= 0 else None for code in self._entity_names[entities].tolist()
+        ]
+
+    def lookup(self, kind: Kind, name: str) -> int | None:
+        """None if nothing goes by the name; an error if several do."""
+        vocabulary = self._graph.vocabularies[kind]
+        if (code := vocabulary.find(name)) is not None:
+            return code
+        codes = sorted(self._aliases_of(kind).get(name, ()))
+        if len(codes) > 1:
+            ids = ", ".join(vocabulary[code] for code in codes[:5])
+            raise UnknownNameError(
+                f"{name!r} is the name of {len(codes)} {kind}, among them {ids}. Use an id."
+            )
+        return codes[0] if codes else None
+
+    def require(self, kind: Kind, name: str) -> int:
+        code = self.lookup(kind, name)
+        if code is None:
+            raise self.unknown(name, kind)
+        return code
+
+    def of_link(
+        self, head: str | None, relation: str | None, tail: str | None
+    ) -> tuple[int | None, int | None, int | None]:
+        def code(kind: Kind, name: str | None) -> int | None:
+            return None if name is None else self.require(kind, str(name))
+
+        return code("entities", head), code("relations", relation), code("entities", tail)
+
+    def unknown(self, name: str, *kinds: Kind) -> UnknownNameError:
+        known = [
+            text
+            for kind in kinds
+            for text in (*self._graph.vocabularies[kind].all, *self._aliases_of(kind))
+        ]
+        remedy = nearest(name, known, "Check it with `kgplugin info`; if it is new, sync again.")
+        return UnknownNameError(f"The graph has no {_SINGULAR[kinds[0]]} {name!r}. {remedy}")
+
+    def _aliases_of(self, kind: Kind) -> dict[str, set[int]]:
+        if kind not in self._aliases:
+            aliases = defaultdict(set)
+            for alias, code in self._alias_pairs(kind):
+                aliases[alias].add(code)
+            self._aliases[kind] = dict(aliases)
+        return self._aliases[kind]
+
+    def _alias_pairs(self, kind: Kind) -> Iterator[tuple[str, int]]:
+        graph, vocabulary = self._graph, self._graph.vocabularies[kind]
+        yield from ((local_name(text), code) for code, text in enumerate(vocabulary.all))
+        if kind == "entities":
+            codes = np.flatnonzero(self._entity_names >= 0)
+            names = self._entity_names[codes]
+        else:
+            table = graph.tables["names"]
+            codes = vocabulary.codes(graph.texts.texts.take(table["id"]))
+            codes, names = codes[codes >= 0], table["name"][codes >= 0]
+        yield from zip(graph.texts.spell(names), codes.tolist(), strict=True)
+
+
+def nearest(name: str, known: list[str], otherwise: str) -> str:
+    """A suggestion, quick on any graph: among many names, only those that start or end alike."""
+    if len(known) > _MOST_COMPARED or "://" in name:
+        word = local_name(name).casefold()
+        alike = [text for text in known if word[:3] in (low := text.casefold()) or word[-3:] in low]
+        known = sorted(alike, key=lambda text: abs(len(text) - len(name)))[:_MOST_COMPARED]
+    return suggestion(name, known, otherwise)

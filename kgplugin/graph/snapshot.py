@@ -1,0 +1,123 @@
+"""An immutable copy of a graph: vocabularies of strings, and sorted tables of their codes."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+
+from kgplugin.arrays import Ints, distinct_rows
+from kgplugin.graph.adjacency import Adjacency
+from kgplugin.graph.domains import Domains
+from kgplugin.graph.vocabulary import Vocabulary
+
+# Each table's columns, with the vocabulary that codes them. Rows are sorted in this order.
+TABLES = {
+    "edges": {
+        "head": "entities",
+        "relation": "relations",
+        "tail": "entities",
+        "properties": "texts",
+    },
+    "memberships": {"type": "types", "entity": "entities"},
+    "literals": {
+        "property": "properties",
+        "entity": "entities",
+        "value": "texts",
+        "datatype": "tags",
+        "language": "tags",
+    },
+    "names": {"id": "texts", "name": "texts"},
+    "valid": {"head": "held_out", "relation": "held_out", "tail": "held_out"},
+    "test": {"head": "held_out", "relation": "held_out", "tail": "held_out"},
+}
+VOCABULARIES = sorted({name for columns in TABLES.values() for name in columns.values()})
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Snapshot:
+    vocabularies: dict[str, Vocabulary]
+    tables: dict[str, dict[str, Any]]  # int32 arrays
+
+    def __repr__(self) -> str:
+        return f"<graph of {len(self.entities):,} entities and {len(self.links):,} links>"
+
+    @property
+    def entities(self) -> Vocabulary:
+        return self.vocabularies["entities"]
+
+    @property
+    def relations(self) -> Vocabulary:
+        return self.vocabularies["relations"]
+
+    @property
+    def types(self) -> Vocabulary:
+        return self.vocabularies["types"]
+
+    @property
+    def properties(self) -> Vocabulary:
+        return self.vocabularies["properties"]
+
+    @property
+    def texts(self) -> Vocabulary:
+        return self.vocabularies["texts"]
+
+    @cached_property
+    def links(self) -> Ints:
+        """The distinct (head, relation, tail) rows, sorted."""
+        columns = [self.tables["edges"][name] for name in ("head", "relation", "tail")]
+        return np.stack(columns, axis=1)[distinct_rows(columns)].astype(np.int64)
+
+    @cached_property
+    def adjacency(self) -> Adjacency:
+        return Adjacency(self.links, len(self.entities), len(self.relations))
+
+    @cached_property
+    def domains(self) -> Domains:
+        return self.domains_of(self.adjacency)
+
+    def domains_of(self, adjacency: Adjacency) -> Domains:
+        """The domains that some of this graph's links would give."""
+        members = self.tables["memberships"]
+        blank = np.asarray(pc.starts_with(self.entities.texts, "_:"))
+        return Domains(adjacency, members["entity"], members["type"], len(self.types), blank)
+
+    def given_split(self, split: str) -> Ints:
+        """The source's own `valid` or `test` links, with -1 for what the graph does not hold."""
+        texts, table = self.vocabularies["held_out"].texts, self.tables[split]
+        entities, relations = self.entities.codes(texts), self.relations.codes(texts)
+        columns = entities[table["head"]], relations[table["relation"]], entities[table["tail"]]
+        return np.stack(columns, axis=1)
+
+    def rows_of(self, table: str, code: int) -> slice:
+        """The rows of a table whose first column has a code."""
+        first = next(iter(self.tables[table].values()))
+        start, stop = np.searchsorted(first, np.array([code, code + 1], first.dtype))
+        return slice(int(start), int(stop))
+
+    @cached_property
+    def hash(self) -> str:
+        """Depends on the content alone, not on its order or its source."""
+        digest = hashlib.sha256()
+        for name in VOCABULARIES:
+            texts = self.vocabularies[name].texts
+            lengths = np.asarray(pc.binary_length(texts), dtype="<i8")
+            digest.update(f"{name} {len(texts)}".encode())
+            digest.update(lengths.data)
+            digest.update(memoryview(texts.buffers()[2] or b"")[: int(lengths.sum())])
+        for name, columns in TABLES.items():
+            for column in columns:
+                digest.update(f"{name} {len(self.tables[name][column])}".encode())
+                digest.update(np.ascontiguousarray(self.tables[name][column], "<i4").data)
+        return digest.hexdigest()[:32]
+
+    def to_dgl(self) -> Any:
+        """A DGL graph with an edge for each link and its relation in `edata["etype"]`.
+
+        Node i is `graph.entity_ids[i]`, and relation k is `graph.relation_ids[k]`.
+        """
+        from kgplugin.graph.dgl_graph import to_dgl
+
+        return to_dgl(self.links, self.entities.all, self.relations.all)

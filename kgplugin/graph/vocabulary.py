@@ -1,0 +1,81 @@
+"""Sorted, distinct strings, each known by its position."""
+
+from bisect import bisect_left
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from kgplugin.arrays import Ints
+from kgplugin_connectors.records import Column
+
+
+class Vocabulary:
+    def __init__(self, texts: Column) -> None:
+        self.texts = texts
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def __getitem__(self, code: int) -> str:
+        return str(self.texts[code].as_py())
+
+    @cached_property
+    def all(self) -> list[str]:
+        return list(self.texts.to_pylist())
+
+    def find(self, text: str) -> int | None:
+        code = bisect_left(self, text)
+        return code if code < len(self) and self[code] == text else None
+
+    def codes(self, texts: Column) -> Ints:
+        """Each text's position, or -1."""
+        found = pc.index_in(texts.cast(self.texts.type), self.texts).fill_null(-1)
+        return np.asarray(found, dtype=np.int64)
+
+    def spell(self, codes: Ints) -> list[str]:
+        return (
+            [self.texts[code].as_py() for code in codes.tolist()]
+            if len(codes) < 64
+            else list(self.texts.take(codes).to_pylist())
+        )
+
+
+class Interner:
+    """Collects columns of strings compactly, and codes them once all have come."""
+
+    def __init__(self) -> None:
+        self._dictionaries: list[Column] = []
+        self._indices: list[Any] = []
+        self._defining: list[Column] = []
+
+    def add(self, texts: Column, defines: bool = True) -> int:
+        """Returns the column's number. Texts that no column `defines` get the code -1."""
+        encoded = texts if pa.types.is_dictionary(texts.type) else texts.dictionary_encode()
+        indices = encoded.indices.to_numpy()
+        used = np.zeros(len(encoded.dictionary), dtype=bool)
+        used[indices] = True
+        dictionary = encoded.dictionary.filter(used).cast(pa.large_string())
+        self._dictionaries.append(dictionary)
+        self._indices.append((np.cumsum(used, dtype=np.int32) - 1)[indices])
+        if defines:
+            self._defining.append(dictionary)
+        return len(self._indices) - 1
+
+    def finish(self) -> Vocabulary:
+        vocabulary = Vocabulary(pc.unique(_joined(self._defining)).sort())
+        self._codes = vocabulary.codes(_joined(self._dictionaries))
+        self._starts = np.cumsum([0, *map(len, self._dictionaries)])
+        return vocabulary
+
+    def coded(self, numbers: Iterable[int]) -> Ints:
+        """The given columns as one array of codes, after `finish`."""
+        parts = [self._codes[self._starts[number] :][self._indices[number]] for number in numbers]
+        return np.concatenate([np.empty(0, np.int64), *parts])
+
+
+def _joined(columns: list[Column]) -> Column:
+    return pa.concat_arrays([pa.array([], pa.large_string()), *columns])

@@ -1,0 +1,171 @@
+"""The options of each verb, checked once for Python, the command line and YAML."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import yaml
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from kgplugin_connectors.errors import UsageError, suggestion
+
+_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600}
+_MOST_YAML_BYTES = 100_000
+_NUMBER = r"\d+(?:\.\d+)?"
+
+
+def _seconds(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    text = value.lower().replace(" ", "").replace("min", "m").replace("sec", "s")
+    if not re.fullmatch(f"({_NUMBER}[smh])+|{_NUMBER}", text):
+        raise ValueError("write a duration such as 90s, 10m or 1h30m")
+    return sum(float(n) * _UNITS[unit] for n, unit in re.findall(f"({_NUMBER})([smh]?)", text))
+
+
+def _listed(value: Any) -> Any:
+    if isinstance(value, dict):
+        return [f"{label}={name}" for label, name in value.items()]
+    return [] if value is None else [value] if isinstance(value, str | int) else value
+
+
+def _comma_separated(value: Any) -> Any:
+    return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
+
+
+Count = Annotated[int, Field(ge=1)]
+Probability = Annotated[float, Field(ge=0, le=1)]
+Texts = Annotated[list[str], BeforeValidator(_listed)]
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys_only(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return {} if given is None or given is True else given
+        given = {str(key).replace("-", "_"): value for key, value in given.items()}
+        for key in given.keys() - cls.model_fields.keys():
+            remedy = suggestion(key, cls.model_fields, f"Use {', '.join(cls.model_fields)}.")
+            raise ValueError(f"unknown key {key!r}. {remedy}")
+        return given
+
+
+class ReadOptions(Options):
+    key: Texts = []
+    columns: Annotated[
+        Annotated[list[str], Field(min_length=3, max_length=3)] | None,
+        BeforeValidator(_comma_separated),
+    ] = None
+
+
+class SyncOptions(ReadOptions):
+    sources: Annotated[Texts, Field(min_length=1)]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _sources_alone(cls, given: Any) -> Any:
+        return {"sources": given} if isinstance(given, str | list) else given
+
+
+class TrainOptions(Options):
+    model: str = "auto"
+    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")] | None = None
+    time: Annotated[Annotated[float, Field(gt=0)] | None, BeforeValidator(_seconds)] = None
+    epochs: Count | None = None
+    dim: Annotated[int, Field(ge=2, le=16_384)] | None = None
+    negatives: Count | None = None
+    seed: Annotated[int, Field(ge=0, lt=2**63)] | None = None
+    device: str = "auto"
+    resume: bool = False
+
+
+class EvaluateOptions(Options):
+    on: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _on_is_a_word(cls, given: Any) -> Any:
+        if isinstance(given, dict):  # YAML reads the key `on` as true
+            return {"on" if key in (True, "True") else key: value for key, value in given.items()}
+        return given
+
+
+class RowOptions(Options):
+    top: Annotated[int, Field(ge=0, le=1_000_000)] = 10
+    min_score: Probability | None = None
+
+
+class WriteOptions(Options):
+    relation: Texts = []
+    min_score: Probability = 0.5
+    top: Count = 10
+    dry_run: bool = False
+    materialize: bool = False
+    to: str | None = None
+
+
+class Job(Options):
+    """A YAML file for `run`. Links are written only if it has a `write` key."""
+
+    sync: SyncOptions
+    train: TrainOptions = TrainOptions()
+    evaluate: EvaluateOptions | None = EvaluateOptions()
+    write: WriteOptions | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _switches(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        return {k: None if v is False else {} if v is None else v for k, v in given.items()}
+
+
+Checked = TypeVar("Checked", bound=Options)
+
+
+def check(kind: type[Checked], given: Any, where: str = "") -> Checked:
+    try:
+        return kind.model_validate(given)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        place = ".".join(map(str, fault["loc"]))
+        cause = fault["msg"].removeprefix("Value error, ")
+        if fault["type"] == "missing":
+            cause = "this key is needed; add it"
+        elif fault["type"] == "model_type":
+            cause = "expected keys and values, such as `key: value` lines"
+        elif fault["type"] == "string_pattern_mismatch":
+            cause = "use at most 64 letters, digits, dots, hyphens and underscores"
+        elif "unknown key" not in cause:
+            cause = f"{cause[0].lower()}{cause[1:]}, not {fault['input']!r:.80}"
+        message = ": ".join(filter(None, [where, place, cause]))
+        raise UsageError(message if message.endswith((".", "?")) else f"{message}.") from error
+
+
+def read_job(path: Path) -> Job:
+    try:
+        if path.stat().st_size > _MOST_YAML_BYTES:
+            raise UsageError(
+                f"{path} is over {_MOST_YAML_BYTES:,} bytes. Name the job's YAML file."
+            )
+        text = path.read_bytes()
+        _refuse_repeats(yaml.compose(text, yaml.SafeLoader), path)
+        return check(Job, yaml.safe_load(text), str(path))
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}. Name the job's file.") from error
+    except (yaml.YAMLError, RecursionError) as error:
+        raise UsageError(f"{path} is not valid YAML. Correct it:\n{error}") from error
+
+
+def _refuse_repeats(root: yaml.Node | None, path: Path) -> None:
+    """YAML would keep the last of two equal keys, and drop the other's settings in silence."""
+    sections = [root, *(v for _, v in root.value)] if isinstance(root, yaml.MappingNode) else []
+    for section in sections:
+        keys = [key for key, _ in section.value] if isinstance(section, yaml.MappingNode) else []
+        for position, key in enumerate(keys):
+            if any(key.value == earlier.value for earlier in keys[:position]):
+                line = key.start_mark.line + 1
+                raise UsageError(f"{path}, line {line}: {key.value!r} appears twice. Keep one.")

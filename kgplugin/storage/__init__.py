@@ -1,0 +1,1 @@
+"""The workspace on disk: open formats, changed only by atomic renames."""

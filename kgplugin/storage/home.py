@@ -1,0 +1,113 @@
+"""A workspace's folder, with its current snapshot and models kept in memory.
+
+torch takes a second to import, so whatever needs it is imported when a model is first used.
+"""
+
+import secrets
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from kgplugin.engine.facts import Facts
+from kgplugin.engine.terms import Terms
+from kgplugin.graph.builder import Pull
+from kgplugin.graph.names import Names
+from kgplugin.graph.snapshot import Snapshot
+from kgplugin.models.probability import LinkModel
+from kgplugin.storage.catalog import Catalog
+from kgplugin.storage.formats import read_json
+from kgplugin.storage.journal import RunFolders
+from kgplugin.storage.snapshots import load_snapshot, save_snapshot
+from kgplugin_connectors.errors import WorkspaceError
+
+if TYPE_CHECKING:
+    from kgplugin.models.trained import TrainedModel
+
+
+@dataclass
+class OpenModel:
+    name: str
+    folder: str
+    trained: "TrainedModel"
+    graph: Snapshot
+
+    @cached_property
+    def links(self) -> LinkModel:
+        return self.trained.link_model(self.graph)
+
+
+@dataclass
+class OpenGraph:
+    folder: str
+    graph: Snapshot
+    models: dict[str, OpenModel] = field(default_factory=dict)
+
+    @cached_property
+    def names(self) -> Names:
+        return Names(self.graph)
+
+    @cached_property
+    def facts(self) -> Facts:
+        return Facts(Terms(self.graph, self.names))
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+class Home:
+    def __init__(self, root: Path) -> None:
+        self.root, self.catalog, self.journal = root, Catalog(root), RunFolders(root / "runs")
+        self._open: OpenGraph | None = None
+
+    def open_graph(self) -> OpenGraph:
+        folder = self.catalog.current().snapshot
+        if folder is None:
+            raise WorkspaceError(
+                f"The workspace {self.root} holds no graph. Run `kgplugin sync SOURCE` first."
+            )
+        if self._open is None or self._open.folder != folder:
+            self._open = OpenGraph(folder, load_snapshot(self.root / "snapshots" / folder))
+        return self._open
+
+    def open_model(self, opened: OpenGraph, name: str | None) -> OpenModel:
+        contents = self.catalog.current()
+        name = contents.model_name(name)
+        folder = contents.models[name]
+        if name not in opened.models or opened.models[name].folder != folder:
+            from kgplugin.storage.models import load_model
+
+            trained = load_model(self.root / "models" / folder)
+            opened.models[name] = OpenModel(name, folder, trained, opened.graph)
+        return opened.models[name]
+
+    def cards(self) -> dict[str, dict[str, Any]]:
+        folders = self.catalog.current().models
+        return {
+            name: read_json(self.root / "models" / f / "model.json") for name, f in folders.items()
+        }
+
+    def interrupted(self) -> list[str]:
+        """The names of the models whose training can be resumed."""
+        return [path.parent.name for path in self.root.glob("checkpoints/*/state.safetensors")]
+
+    def commit_graph(self, pull: Pull) -> None:
+        # A new folder even for the same hash, so that syncing again repairs a damaged one.
+        folder = f"{pull.graph.hash}-{secrets.token_hex(4)}"
+        with self.catalog.changing() as contents:
+            save_snapshot(self.root / "snapshots" / folder, pull.graph)
+            contents.snapshot, contents.synced = folder, _now()
+            contents.origins, contents.skipped = pull.origins, pull.skipped
+        self._open = OpenGraph(folder, pull.graph)
+
+    def commit_model(self, name: str, model: "TrainedModel") -> None:
+        from kgplugin.storage.models import save_model
+
+        folder = f"{name}-{secrets.token_hex(4)}"
+        model.card["trained"] = _now()
+        with self.catalog.changing() as contents:
+            save_model(self.root / "models" / folder, model)
+            contents.models[name] = folder
+            contents.default_model = contents.default_model or name

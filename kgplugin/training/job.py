@@ -1,0 +1,194 @@
+"""Trains a model on a snapshot: split, learn, calibrate, then learn the links held out."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from time import monotonic
+from typing import Any, Protocol
+
+import numba
+import numpy as np
+import torch
+from torch import Tensor
+
+from kgplugin.arrays import Ints
+from kgplugin.evaluation.ranks import can_score, filtered_ranks
+from kgplugin.evaluation.report import index
+from kgplugin.graph.adjacency import Adjacency
+from kgplugin.graph.snapshot import Snapshot
+from kgplugin.graph.splits import split
+from kgplugin.models.embedding import Embedding
+from kgplugin.models.trained import TrainedModel
+from kgplugin.options import TrainOptions
+from kgplugin.progress import OnProgress, Progress
+from kgplugin.training.calibration import calibrate
+from kgplugin.training.learner import Learner
+from kgplugin.training.loop import Loop, Record
+from kgplugin.training.settings import Settings, choose, device_of
+from kgplugin_connectors.errors import UsageError, WorkspaceError
+
+_MOST_VALIDATED = 4_000
+_VALIDATION_PRODUCTS = 5e10  # bounds validation on large graphs: links * entities * dim
+_SERVING_SHARE = 0.15  # of the steps, and of the time, spent again with the links held out
+_HELD_OUT_REPEATS = 3
+_CALIBRATION_VALIDATIONS = 3  # calibration takes about as long as this many validations
+_SAVING_SECONDS = 0.6
+_FEWEST_LINKS_FOR_THREADS = 4_000
+
+
+class Checkpoint(Protocol):
+    def load(self) -> tuple[dict[str, Tensor], dict[str, Any]]: ...
+
+    def save(self, tensors: dict[str, Tensor], state: dict[str, Any]) -> None: ...
+
+
+@contextmanager
+def _threads(count: int) -> Iterator[None]:
+    """Numba and torch can share one OpenMP pool, so each is told after the other."""
+    before = torch.get_num_threads()
+    try:
+        numba.set_num_threads(min(count, numba.config.NUMBA_NUM_THREADS))
+        torch.set_num_threads(count)
+        yield
+    finally:
+        numba.set_num_threads(min(before, numba.config.NUMBA_NUM_THREADS))
+        torch.set_num_threads(before)
+
+
+def train(
+    graph: Snapshot,
+    options: TrainOptions,
+    checkpoint: Checkpoint,
+    started: float,
+    on_progress: OnProgress,
+) -> TrainedModel:
+    # Small steps gain nothing from threads, and on a busy machine lose much waiting for them.
+    with _threads(1 if len(graph.links) < _FEWEST_LINKS_FOR_THREADS else torch.get_num_threads()):
+        return _train(graph, options, checkpoint, started, on_progress)
+
+
+def _train(
+    graph: Snapshot,
+    options: TrainOptions,
+    checkpoint: Checkpoint,
+    started: float,
+    on_progress: OnProgress,
+) -> TrainedModel:
+    device, splits = device_of(options.device), split(graph)
+    sizes = len(graph.entities), len(graph.relations)
+    if options.resume:
+        tensors, state = checkpoint.load()
+        settings, record = _resumed(state, options, graph), Record(**state["record"])
+        record.stopped = record.stopped if record.stopped == "converged" else None
+    else:
+        tensors, settings, record = {}, choose(options, len(splits.train), *sizes), Record()
+
+    def save(tensors: dict[str, Tensor]) -> None:
+        state = {"snapshot": graph.hash, "settings": asdict(settings), "record": asdict(record)}
+        checkpoint.save(tensors, state)
+
+    if not tensors:
+        save({})  # from here on, a kill leaves something to resume
+        tensors = Learner.initial(settings, *sizes)
+    learner = Learner(settings, splits.train, {k: v.to(device) for k, v in tensors.items()})
+    held_out = graph.links[~(observed := index(graph, splits.train)).holds(graph.links)]
+
+    end = started + options.time - _SAVING_SECONDS if options.time else math.inf
+    serving_time = _SERVING_SHARE * (end - monotonic()) if options.time and len(held_out) else 0
+    rng = np.random.default_rng(settings.seed)
+    valid = splits.valid[can_score(learner.embedding("kept"), splits.valid)]
+    affordable = max(200, int(_VALIDATION_PRODUCTS / (len(graph.entities) * settings.dim)))
+    sample, known = (
+        rng.permutation(valid)[: min(_MOST_VALIDATED, affordable)],
+        index(graph, splits.train, valid),
+    )
+
+    def deadline() -> float:
+        finishing = (1 + _CALIBRATION_VALIDATIONS) * record.validation_seconds
+        return end - serving_time - finishing
+
+    if len(sample) and options.time and not record.validation_seconds:
+        record.validation_seconds = _time_validation(learner, sample, known)
+    most_steps = settings.epochs and settings.epochs * learner.steps_per_epoch
+    if most_steps and record.steps >= most_steps:
+        record.stopped = "epochs"
+    Loop(
+        learner,
+        record,
+        "Training",
+        most_steps,
+        deadline,
+        on_progress,
+        (lambda predictor: filtered_ranks(predictor, sample, known)) if len(sample) else None,
+        lambda: save(learner.tensors),
+    ).run()
+
+    on_progress(Progress("Calibrating", 0))
+    measured = learner.embedding("kept")
+    visible = len(splits.valid) / max(1, len(splits.valid) + len(splits.test))
+    calibration = calibrate(
+        measured, graph.domains_of(observed), index(graph, valid), visible, rng, end - serving_time
+    )
+    serving = measured
+    if len(held_out):
+        serving = _learn_held_out(learner, held_out, record.steps, end, on_progress)
+    card = {
+        "kind": settings.kind,
+        "snapshot": graph.hash,
+        "settings": asdict(settings),
+        "device": str(device),
+        "held_out": len(held_out),
+        "epochs": math.ceil(record.steps / learner.steps_per_epoch),
+        "stopped": record.stopped,
+        "triples_per_second": round(record.links / record.seconds),
+        "validation_mrr": record.kept,
+        "curve": record.curve,
+    }
+    return TrainedModel(
+        card, graph.entities, graph.relations, splits, measured, serving, calibration
+    )
+
+
+def _time_validation(learner: Learner, sample: Ints, known: Adjacency) -> float:
+    """An estimate from a part of the sample, for sharing out the time."""
+    predictor, part = learner.embedding("current"), sample[:128]
+    filtered_ranks(predictor, part[:1], known)  # loads the kernel
+    before = monotonic()
+    filtered_ranks(predictor, part, known)
+    return (monotonic() - before) * len(sample) / len(part)
+
+
+def _learn_held_out(
+    learner: Learner, held_out: Ints, steps: int, end: float, on_progress: OnProgress
+) -> Embedding:
+    """Goes on from the kept weights, which stay as they are, with the held-out links added."""
+    for role in ("current", "average"):
+        learner.copy("kept", role)
+    links = np.concatenate([learner.links, *[held_out] * _HELD_OUT_REPEATS])
+    kept = {name: torch.empty_like(t) for name, t in learner.tensors.items() if "kept" in name}
+    final = Learner(learner.settings, links, learner.tensors | kept)
+    steps = max(final.steps_per_epoch, round(_SERVING_SHARE * steps))
+    Loop(final, Record(), "Learning the links held out", steps, lambda: end, on_progress).run()
+    return final.embedding("kept")
+
+
+def _resumed(state: dict[str, Any], options: TrainOptions, graph: Snapshot) -> Settings:
+    settings = Settings(**state["settings"])
+    if state["snapshot"] != graph.hash:
+        raise WorkspaceError(
+            "The graph has changed since that training was interrupted. Train without --resume."
+        )
+    asked = {
+        "dim": options.dim,
+        "seed": options.seed,
+        "negatives": options.negatives and min(options.negatives, len(graph.entities)),
+        "kind": None if options.model == "auto" else options.model,
+    }
+    for name, value in asked.items():
+        if value not in (None, getattr(settings, name)):
+            raise UsageError(
+                f"The interrupted training has {name} {getattr(settings, name)}, not {value}. "
+                "Leave that option out, or train without --resume."
+            )
+    return replace(settings, epochs=options.epochs or settings.epochs)

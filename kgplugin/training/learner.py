@@ -1,0 +1,96 @@
+"""The weights under training, and the stream of batches that moves them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from kgplugin.arrays import Ints
+from kgplugin.models.embedding import Embedding
+from kgplugin.models.scorers import scorer_of
+from kgplugin.training.optimiser import RowAdagrad
+from kgplugin.training.sampling import SharedNegatives
+from kgplugin.training.settings import Settings
+from kgplugin.training.step import train_step
+
+_TABLES = ("entity", "relation")
+_AVERAGE_POWER = 4
+
+
+class Learner:
+    """Every random choice follows from the seed and the step, so a resumed run repeats exactly.
+
+    `tensors` holds, for each table, the `current` weights, Adagrad's `squares`, a running
+    `average` of recent weights, which ranks better than any one of them, and the `kept` average.
+    """
+
+    def __init__(self, settings: Settings, links: Ints, tensors: dict[str, Tensor]) -> None:
+        self.settings, self.links, self.tensors = settings, links, tensors
+        self.scorer = scorer_of(settings.kind)
+        self.steps_per_epoch = -(-len(links) // settings.batch)
+        self._degrees = np.bincount(links[:, ::2].ravel(), minlength=len(tensors["current.entity"]))
+        self._met = np.bincount(links[:, 1], minlength=len(tensors["current.relation"]) // 2) > 0
+
+    @staticmethod
+    def initial(settings: Settings, entities: int, relations: int) -> dict[str, Tensor]:
+        scorer, generator = scorer_of(settings.kind), torch.Generator().manual_seed(settings.seed)
+        tensors: dict[str, Tensor] = {}
+        for table, rows in zip(_TABLES, (entities, 2 * relations), strict=True):
+            weights = torch.randn(rows, settings.dim, generator=generator).mul_(
+                scorer.initial_scale
+            )
+            if table == "relation":
+                scorer.constrain(weights)
+            tensors |= {f"{role}.{table}": weights.clone() for role in ("average", "kept")}
+            tensors |= {f"current.{table}": weights, f"squares.{table}": torch.zeros_like(weights)}
+        return tensors
+
+    def steps(self, first: int) -> Iterator[int]:
+        """Takes steps for ever, from step `first`, and yields the number of links in each."""
+        settings = self.settings
+        # An entity of a link is in both of the link's questions, and pays N3 in each.
+        entities, relations = (
+            RowAdagrad(
+                self.tensors[f"current.{table}"],
+                self.tensors[f"squares.{table}"],
+                settings.rate,
+                settings.n3 * questions,
+                self.scorer.is_complex,
+            )
+            for table, questions in zip(_TABLES, (2, 1), strict=True)
+        )
+        epoch, start = divmod(first, self.steps_per_epoch)
+        while True:
+            rng = np.random.default_rng([settings.seed, epoch])
+            batches = np.array_split(rng.permutation(len(self.links)), self.steps_per_epoch)
+            sampler = SharedNegatives(self._degrees, settings.negatives, rng)
+            for number in range(start, self.steps_per_epoch):
+                rng = np.random.default_rng([settings.seed, epoch, number + 1])
+                links, negatives = self.links[batches[number]], sampler.draw(rng)
+                train_step(
+                    self.scorer,
+                    entities,
+                    relations,
+                    links,
+                    negatives,
+                    settings.relation_weight,
+                    rng,
+                )
+                yield len(links)
+            epoch, start = epoch + 1, 0
+
+    def average(self, share: float) -> None:
+        """Folds in the current weights, which came from the last `share` of all steps so far."""
+        for table in _TABLES:
+            weight = 1 - (1 - share) ** _AVERAGE_POWER
+            self.tensors[f"average.{table}"].lerp_(self.tensors[f"current.{table}"], weight)
+        self.scorer.constrain(self.tensors["average.relation"])
+
+    def copy(self, source: str, target: str) -> None:
+        for table in _TABLES:
+            self.tensors[f"{target}.{table}"].copy_(self.tensors[f"{source}.{table}"])
+
+    def embedding(self, role: str) -> Embedding:
+        tables = self.tensors[f"{role}.entity"], self.tensors[f"{role}.relation"]
+        return Embedding(self.scorer, *tables, self._degrees > 0, self._met)

@@ -1,0 +1,62 @@
+"""Training settings, whose defaults follow from the graph's size alone."""
+
+from dataclasses import dataclass
+
+import torch
+
+from kgplugin.models.scorers import scorer_of
+from kgplugin.options import TrainOptions
+from kgplugin_connectors.errors import UsageError
+
+_MOST_TABLE_VALUES = 1 << 27  # training holds four copies of the entity table
+
+
+@dataclass(frozen=True)
+class Settings:
+    kind: str
+    dim: int
+    negatives: int
+    batch: int
+    rate: float
+    n3: float
+    relation_weight: float
+    seed: int
+    epochs: int | None  # None stops when validation no longer improves
+
+
+def _power_of_two(value: float, least: int, most: int) -> int:
+    return min(most, max(least, 1 << max(0, int(value).bit_length() - 1)))
+
+
+def check_training(options: TrainOptions) -> None:
+    """Refuses, before any work is done, what cannot be trained."""
+    device_of(options.device)
+    if scorer_of(options.model).is_complex and options.dim and options.dim % 2:
+        raise UsageError(f"{options.model} uses complex numbers, so --dim must be even.")
+
+
+def choose(options: TrainOptions, links: int, entities: int, relations: int) -> Settings:
+    scorer = scorer_of(options.model)
+    dim = options.dim or _power_of_two(_MOST_TABLE_VALUES / entities, 64, 512)
+    return Settings(
+        kind=options.model,
+        dim=dim,
+        negatives=min(options.negatives or 512, entities),
+        batch=_power_of_two(links / 16, 32, 1024),
+        rate=scorer.rate,
+        n3=scorer.n3,
+        relation_weight=0.0,
+        seed=options.seed or 0,
+        epochs=options.epochs,
+    )
+
+
+def device_of(name: str) -> torch.device:
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    kind, _, number = name.partition(":")
+    if name != "cpu" and not (kind == "cuda" and (number.isdecimal() or not number)):
+        raise UsageError(f"There is no device {name!r}. Use auto, cpu, cuda or cuda:N.")
+    if kind == "cuda" and int(number or 0) >= torch.cuda.device_count():
+        raise UsageError(f"torch finds no CUDA device {number or 0} here. Use --device cpu.")
+    return torch.device(name)

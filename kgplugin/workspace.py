@@ -1,0 +1,268 @@
+"""The one public API. Verbs import what they need when called, so that light ones start fast."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from functools import wraps
+from pathlib import Path
+from time import monotonic
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
+
+from kgplugin import options
+from kgplugin.graph.snapshot import Snapshot
+from kgplugin.graph.summary import summarise
+from kgplugin.options import check
+from kgplugin.progress import OnProgress
+from kgplugin.results import Report, Rows
+from kgplugin.storage.home import Home
+from kgplugin.tasks import predict as predicting
+from kgplugin.tasks import writeback
+from kgplugin.tasks.sync import read_sources
+from kgplugin_connectors.errors import WorkspaceError
+from kgplugin_connectors.locations import locate, open_sink, sink_origin
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+def _verb(method: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    @wraps(method)
+    def explained(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        try:
+            return method(*args, **kwargs)
+        except OSError as error:
+            raise WorkspaceError(
+                f"A file could not be used: {error}. Check its permissions and the free space."
+            ) from error
+
+    return explained
+
+
+def _given(**arguments: Any) -> dict[str, Any]:
+    return {name: value for name, value in arguments.items() if value is not None}
+
+
+class Workspace:
+    """A folder that holds a snapshot of a graph, its models, and a record of what was written.
+
+    `path` defaults to $KGPLUGIN_WORKSPACE, else ./.kgplugin. Long jobs call `on_progress`.
+    """
+
+    def __init__(
+        self, path: str | os.PathLike[str] | None = None, on_progress: OnProgress = lambda _: None
+    ) -> None:
+        path = path or os.environ.get("KGPLUGIN_WORKSPACE") or ".kgplugin"
+        self.path = Path(path).expanduser().absolute()
+        self._home, self._on_progress = Home(self.path), on_progress
+
+    @property
+    @_verb
+    def graph(self) -> Snapshot:
+        return self._home.open_graph().graph
+
+    @_verb
+    def sync(
+        self,
+        *sources: Any,
+        key: str | Sequence[str] | Mapping[str, str] | None = None,
+        columns: str | Sequence[str] | None = None,
+    ) -> Report:
+        """Replaces the snapshot with the union of the sources, and describes it."""
+        chosen = check(options.ReadOptions, _given(key=key, columns=columns))
+        listed = [
+            s for group in sources for s in (group if isinstance(group, list | tuple) else [group])
+        ]
+        previous = self._home.catalog.current().origins
+        self._home.commit_graph(read_sources(listed, chosen, previous, self._on_progress))
+        return self.info()
+
+    @_verb
+    def info(self) -> Report:
+        contents = self._home.catalog.current()
+        return Report(
+            summarise(self.graph, contents.origins, contents.skipped), synced=contents.synced
+        )
+
+    @_verb
+    def names(self, ids: Sequence[str]) -> dict[str, str]:
+        """The readable names of those of the entities that have one."""
+        opened = self._home.open_graph()
+        codes = {
+            text: code for text in ids if (code := opened.graph.entities.find(text)) is not None
+        }
+        names = opened.names.of_entities(np.array([*codes.values()], np.int64))
+        return {text: name for text, name in zip(codes, names, strict=True) if name}
+
+    @_verb
+    def train(
+        self,
+        model: str = "auto",
+        *,
+        name: str | None = None,
+        time: str | float | None = None,
+        epochs: int | None = None,
+        dim: int | None = None,
+        negatives: int | None = None,
+        seed: int | None = None,
+        device: str = "auto",
+        resume: bool = False,
+    ) -> Report:
+        """Trains a model of the kind `model`, and saves it as `name`, by default its kind."""
+        started = monotonic()
+        sizes = _given(epochs=epochs, dim=dim, negatives=negatives, seed=seed)
+        given = _given(model=model, name=name, time=time, device=device, resume=resume)
+        chosen, graph, home = check(options.TrainOptions, given | sizes), self.graph, self._home
+        from kgplugin.storage.models import CheckpointFolder
+        from kgplugin.training.job import train
+        from kgplugin.training.settings import check_training
+
+        check_training(chosen)
+        if resume and not name and model == "auto" and len(home.interrupted()) == 1:
+            name = home.interrupted()[0]
+        name = name or model
+        checkpoint = CheckpointFolder(self.path / "checkpoints" / name)
+        busy = f"The model {name!r} is being trained already. Wait for that, or use another --name."
+        with home.catalog.lock(f"train-{name}", busy):
+            trained = train(graph, chosen, checkpoint, started, self._on_progress)
+            home.commit_model(name, trained)
+            checkpoint.discard()
+        card = {key: value for key, value in trained.card.items() if key != "curve"}
+        return Report(model=name, seconds=round(monotonic() - started, 2), **card)
+
+    @_verb
+    def models(self, use: str | None = None) -> Rows:
+        """Lists the models, after making `use` the default."""
+        catalog = self._home.catalog
+        if use is not None:
+            catalog.current().model_name(use)
+            with catalog.changing() as contents:
+                contents.default_model = use
+        fields, default = (
+            ["kind", "epochs", "validation_mrr", "trained"],
+            catalog.current().default_model,
+        )
+        rows = [
+            {"model": name, "default": name == default, **{key: card[key] for key in fields}}
+            for name, card in self._home.cards().items()
+        ]
+        return Rows(rows, ["model", "default", *fields])
+
+    @_verb
+    def evaluate(
+        self, model: str | None = None, *, on: str | os.PathLike[str] | None = None
+    ) -> Report:
+        """Filtered ranking of the test links, of this graph or of the split folder `on`."""
+        chosen = self._home.open_model(self._home.open_graph(), model)
+        from kgplugin.evaluation.report import evaluate
+
+        graph, trained = chosen.graph, chosen.trained
+        if on is not None:
+            graph = read_sources([on], options.ReadOptions(), [], self._on_progress).graph
+        train, test = (
+            trained.recode(part, graph) for part in (trained.splits.train, trained.splits.test)
+        )
+        predictor = trained.bind(graph, hide_held_out=True)
+        return Report(model=chosen.name, **evaluate(graph, predictor, train, test))
+
+    @_verb
+    def predict(
+        self,
+        head: str | None = None,
+        relation: str | None = None,
+        tail: str | None = None,
+        *,
+        top: int = 10,
+        min_score: float | None = None,
+        model: str | None = None,
+    ) -> Rows:
+        """New links that fit the parts given, best first."""
+        limits = check(options.RowOptions, {"top": top, "min_score": min_score})
+        opened = self._home.open_graph()
+        chosen = self._home.open_model(opened, model)
+        codes = opened.names.of_link(head, relation, tail)
+        rows = predicting.predict(
+            opened.graph, chosen.links, *codes, limits.top, limits.min_score or 0
+        )
+        return Rows(rows, predicting.COLUMNS, chosen.name)
+
+    @_verb
+    def query(
+        self, text: str, *, top: int = 10, min_score: float | None = None, model: str | None = None
+    ) -> Rows:
+        """Every stored answer to a SPARQL or Cypher query, then the `top` predicted ones."""
+        from kgplugin.algebra.parse import RESERVED, parse
+        from kgplugin.engine.answers import Answerer
+
+        limits = check(options.RowOptions, {"top": top, "min_score": min_score})
+        opened = self._home.open_graph()
+        answerer = Answerer(opened.facts, parse(text), strict=limits.top > 0)
+        chosen = self._home.open_model(opened, model) if limits.top else None
+        answers = answerer.answer(
+            chosen.links if chosen else None, limits.top, limits.min_score or 0
+        )
+        notes = [f"LIMIT hid {answers.hidden} predicted rows."] if answers.hidden else []
+        return Rows(
+            answers.rows, [*answerer.names, *RESERVED], chosen.name if chosen else None, notes
+        )
+
+    @_verb
+    def write(
+        self,
+        *,
+        relation: str | Sequence[str] | None = None,
+        min_score: float | None = None,
+        top: int | None = None,
+        dry_run: bool = False,
+        materialize: bool = False,
+        to: str | os.PathLike[str] | None = None,
+        model: str | None = None,
+    ) -> Report | Rows:
+        """Writes, or only lists, each head's `top` (10) links that reach `min_score` (0.5)."""
+        given = _given(relation=relation, min_score=min_score, top=top, to=to and os.fspath(to))
+        limits = check(
+            options.WriteOptions, given | {"dry_run": dry_run, "materialize": materialize}
+        )
+        home, opened = self._home, self._home.open_graph()
+        chosen = home.open_model(opened, model)
+        relations = sorted({opened.names.require("relations", name) for name in limits.relation})
+        job = writeback.Job(
+            home.journal, home.catalog.current().origins, chosen.name, chosen.folder, limits
+        )
+        rows = predicting.propose(
+            opened.graph, chosen.links, relations, limits.top, limits.min_score, self._on_progress
+        )
+        selected = [opened.graph.relations[code] for code in relations]
+        if dry_run:
+            return Rows(rows, predicting.COLUMNS, chosen.name, job.preview(selected, rows))
+        with home.catalog.lock("write"):
+            return Report(job.write(selected, rows))
+
+    @_verb
+    def undo(self, run: str) -> Report:
+        """Removes exactly what a run wrote, and restores what it replaced."""
+        found = writeback.find_run(self._home.journal, run)
+        with self._home.catalog.lock("write"):
+            return Report(writeback.undo(self._home.journal, found))
+
+    @_verb
+    def run(self, file: str | os.PathLike[str] = "kgplugin.yaml") -> Report:
+        """Syncs, trains, evaluates and writes as a YAML file says. Paths start from its folder."""
+        job, base = options.read_job(Path(file)), Path(file).parent
+        from kgplugin.training.settings import check_training
+
+        check_training(job.train)
+        sources = [locate(source, base) for source in job.sync.sources]
+        target = locate(job.write.to, base).location if job.write and job.write.to else None
+        if job.write and (target or not job.write.dry_run):
+            open_sink(sink_origin(target, sources))  # a bad target fails before the long steps
+        locations = [source.location for source in sources]
+        report = Report(sync=self.sync(locations, key=job.sync.key, columns=job.sync.columns))
+        report["train"] = self.train(**job.train.model_dump())
+        name = report["train"]["model"]
+        if job.evaluate:
+            report["evaluate"] = self.evaluate(name, on=job.evaluate.on and base / job.evaluate.on)
+        if job.write:
+            limits = job.write.model_dump(exclude={"to"})
+            report["write"] = self.write(**limits, to=target, model=name)
+        return report
