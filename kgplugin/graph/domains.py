@@ -64,7 +64,8 @@ class Domains:
         at_least = np.bincount(self.adjacency.answer_counts(directed), minlength=1)[::-1].cumsum()[
             ::-1
         ]
-        return (np.append(at_least[1:], 0) + 0.3) / (at_least + 1)
+        shares: Doubles = (np.append(at_least[1:], 0) + 0.3) / (at_least + 1)
+        return shares
 
     def _affinity(self, entities: Ints, directed: int) -> Doubles:
         """How usual it is for entities like these to have the relation, from 0 to 1."""
@@ -72,7 +73,8 @@ class Domains:
         _, positions = expand(starts, stops)
         counts = stops - starts
         shares = self._shares(directed)[self._roles.indices[positions]]
-        return np.maximum.reduceat(shares, np.cumsum(counts) - counts)
+        highest: Doubles = np.maximum.reduceat(shares, np.cumsum(counts) - counts)
+        return highest
 
     def _misfits(self, directed: int) -> Ints:
         """The entities that cannot have the relation: blank nodes, and those of other types."""

@@ -1,0 +1,43 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint benchmark wheel install
+
+demo: .venv/base
+	$(BIN)/kgplugin demo
+
+test: .venv/dev
+	@command -v java >/dev/null || echo "No JDK was found. The Neo4j tests need Java 17 or 21." >&2
+	@command -v mvn >/dev/null || echo "Maven was not found. The Neo4j tests need it once." >&2
+	$(BIN)/pytest
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: .venv/dev
+	$(BIN)/python benchmarks/run.py $(ONLY)
+
+wheel: .venv/dev
+	$(BIN)/uv build --wheel
+
+install: .venv/dev
+
+# uv installs torch several times as fast as pip, but only pip reads pip.conf.
+install_into_venv = $(BIN)/uv pip install --quiet --python $(BIN)/python --editable $(1) \
+	|| $(BIN)/python -m pip install --editable $(1)
+
+.venv/base: pyproject.toml | $(BIN)/uv
+	$(call install_into_venv,.)
+	@touch $@
+
+.venv/dev: pyproject.toml | $(BIN)/uv
+	$(call install_into_venv,".[dev]")
+	@touch $@ .venv/base
+
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed. Name one, as in: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv

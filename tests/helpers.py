@@ -1,0 +1,70 @@
+import numpy as np
+from hypothesis import strategies as st
+
+from kgplugin.graph.builder import pull
+from kgplugin.graph.snapshot import TABLES
+from kgplugin_connectors.locations import open_source
+from kgplugin_connectors.records import Edges, column
+
+WORLD = "https://example.org/world/"
+
+
+class Batches:
+    def __init__(self, *batches):
+        self.batches = batches
+
+    def read(self):
+        return iter(self.batches)
+
+
+def edges(triples, split="train"):
+    return Edges(*(column([triple[i] for triple in triples]) for i in range(3)), split=split)
+
+
+def graph_of(triples):
+    return pull([Batches(edges(triples))]).graph
+
+
+def read(*paths, columns=None):
+    return pull(open_source(path, n, (), columns, ()) for n, path in enumerate(paths))
+
+
+def spelled(graph, table):
+    """A table of the snapshot as rows of text."""
+    columns = [
+        graph.vocabularies[vocabulary].spell(graph.tables[table][name])
+        for name, vocabulary in TABLES[table].items()
+    ]
+    return list(zip(*columns, strict=True))
+
+
+def triples_of(graph):
+    return {row[:3] for row in spelled(graph, "edges")}
+
+
+def tsv(triples):
+    return "".join("\t".join(triple) + "\n" for triple in triples)
+
+
+def small_graphs(entities=6, relations=3, most=25):
+    entity = st.sampled_from([f"e{n}" for n in range(entities)])
+    relation = st.sampled_from([f"r{n}" for n in range(relations)])
+    return st.lists(st.tuples(entity, relation, entity), min_size=1, max_size=most)
+
+
+class TablePredictor:
+    """Scores looked up in a [entities, directed relations, entities] table."""
+
+    def __init__(self, table):
+        self.table = table.astype(np.float32)
+        self.entities = np.ones(table.shape[0], dtype=bool)
+        self.relations = np.ones(table.shape[1] // 2, dtype=bool)
+
+    def scores(self, entities, directed, candidates=None):
+        return self.table[entities, directed]
+
+
+def contents(folder):
+    """Every file's bytes, to show that a failed command changed nothing."""
+    files = (path for path in folder.rglob("*") if path.is_file() and path.parent.name != "locks")
+    return {path: path.read_bytes() for path in files}
