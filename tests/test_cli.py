@@ -5,8 +5,8 @@ import subprocess
 import sys
 
 import pytest
-from helpers import WORLD, contents
 
+from helpers import WORLD, contents
 from local_servers import ROOT
 
 QUERY = "MATCH ({id: 'Colombia'})-[:language]->(language) RETURN language"

@@ -4,8 +4,8 @@ import sys
 
 import pytest
 import torch
-from helpers import triples_of
 
+from helpers import triples_of
 from kgplugin import SourceError, Workspace
 
 os.environ.setdefault("DGLBACKEND", "pytorch")

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from helpers import TablePredictor, graph_of, small_graphs, tsv
 from hypothesis import given
 from hypothesis import strategies as st
 
+from helpers import TablePredictor, graph_of, small_graphs, tsv
 from kgplugin import Error, WorkspaceError, arrays
 from kgplugin.evaluation.ranks import filtered_ranks
 from kgplugin.evaluation.report import metrics

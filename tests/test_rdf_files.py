@@ -5,11 +5,12 @@ import lzma
 import pyarrow as pa
 import pyoxigraph as ox
 import pytest
-from helpers import read, spelled, triples_of
 from hypothesis import given
 from hypothesis import strategies as st
 
+from helpers import read, spelled, triples_of
 from kgplugin import SourceError
+from kgplugin_connectors import files
 from kgplugin_connectors.rdf import documents
 from kgplugin_connectors.values import RDF_TYPE, XSD
 
@@ -27,7 +28,7 @@ LINK = ox.Quad(*map(ox.NamedNode, ("http://x/a", "http://x/b", "urn:c")))
 @pytest.mark.parametrize("ending", [".nt", ".nq", ".ttl", ".trig", ".jsonld"])
 @given(st.lists(st.builds(ox.Quad, iris, iris, iris | literals, graphs), max_size=12))
 def test_statements_come_through_as_the_library_reads_them(save, monkeypatch, ending, quads):
-    monkeypatch.setattr(documents, "_BLOCK_BYTES", 100)
+    monkeypatch.setattr(files, "_BLOCK_BYTES", 100)
     syntax, quads = documents.SYNTAXES[ending], [LINK, *quads]
     statements = quads if syntax.supports_datasets else [quad.triple for quad in quads]
     graph = read(save(f"graph{ending}", ox.serialize(statements, format=syntax))).graph
@@ -45,26 +46,26 @@ def test_six_syntaxes_and_four_compressions_give_one_hash(save, world_file):
     documents_ = {
         e: ox.serialize(triples, format=syntax) for e, syntax in documents.SYNTAXES.items()
     }
-    files = [save(f"world{ending}", content) for ending, content in documents_.items()]
+    saved = [save(f"world{ending}", content) for ending, content in documents_.items()]
     packers = {".gz": gzip.compress, ".bz2": bz2.compress, ".xz": lzma.compress}
     packers[".zst"] = lambda content: pa.compress(content, "zstd", asbytes=True)
-    files += [save(f"W.NT{end}", pack(documents_[".nt"])) for end, pack in packers.items()]
-    files += [
+    saved += [save(f"W.NT{end}", pack(documents_[".nt"])) for end, pack in packers.items()]
+    saved += [
         save(f"windows{ending}", b"\xef\xbb\xbf" + content.replace(b"\n", b"\r\n"))
         for ending, content in documents_.items()
     ]
-    assert {read(file).graph.hash for file in files} == {read(world_file).graph.hash}
+    assert {read(file).graph.hash for file in saved} == {read(world_file).graph.hash}
 
 
 def test_types_blank_nodes_and_skipped_statements(save):
     document = "@prefix : <http://x/> . :a a :T ; :p _:n, [ :q 1 ], _:n ; :says <<( :a :p :b )>> ."
-    files = save("one.ttl", document), save("two.ttl", document)
-    pulled = read(*files)
+    saved = save("one.ttl", document), save("two.ttl", document)
+    pulled = read(*saved)
     assert spelled(pulled.graph, "memberships") == [("http://x/T", "http://x/a")]
     assert RDF_TYPE not in pulled.graph.relations.all
     assert len(pulled.graph.links) == 4  # each file has two blank nodes of its own
     assert pulled.skipped == {"statements about RDF 1.2 triple terms": 2, "repeated statements": 3}
-    assert read(*files).graph.hash == pulled.graph.hash
+    assert read(*saved).graph.hash == pulled.graph.hash
 
 
 GOOD = b"<http://x/a> <http://x/p> <http://x/b> .\n"
@@ -81,7 +82,7 @@ GOOD = b"<http://x/a> <http://x/p> <http://x/b> .\n"
     ],
 )
 def test_a_bad_line_is_named(save, monkeypatch, line):
-    monkeypatch.setattr(documents, "_BLOCK_BYTES", 100)
+    monkeypatch.setattr(files, "_BLOCK_BYTES", 100)
     with pytest.raises(SourceError, match=r"bad\.nt is not valid N-Triples.*line 8"):
         read(save("bad.nt", GOOD * 7 + line + GOOD))
 

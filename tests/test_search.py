@@ -5,10 +5,10 @@ from itertools import product
 
 import numpy as np
 import pytest
-from helpers import WORLD, graph_of, small_graphs
 from hypothesis import given
 from hypothesis import strategies as st
 
+from helpers import WORLD, graph_of, small_graphs
 from kgplugin import QueryError, UnknownNameError, UsageError, arrays
 from kgplugin.algebra.parse import parse
 from kgplugin.engine import answers, search

@@ -4,10 +4,10 @@ import numpy as np
 import pandas
 import pytest
 import rdflib
-from helpers import Batches, contents, edges, graph_of, small_graphs, spelled, triples_of, tsv
 from hypothesis import given
 from hypothesis import strategies as st
 
+from helpers import Batches, contents, edges, graph_of, small_graphs, spelled, triples_of, tsv
 from kgplugin import SourceError, UnknownNameError, UsageError, Workspace, WorkspaceError
 from kgplugin.arrays import row_keys
 from kgplugin.graph.builder import pull

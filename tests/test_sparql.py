@@ -4,10 +4,10 @@ from collections import Counter
 
 import pyoxigraph as ox
 import pytest
-from helpers import read
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from helpers import read
 from kgplugin import QueryError
 from kgplugin.algebra.parse import parse
 from kgplugin.engine.answers import Answerer

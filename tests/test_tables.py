@@ -3,11 +3,12 @@ import io
 import json
 
 import pytest
-from helpers import graph_of, read, spelled, triples_of, tsv
 from hypothesis import given
 from hypothesis import strategies as st
 
+from helpers import graph_of, read, spelled, triples_of, tsv
 from kgplugin import Error, SourceError
+from kgplugin_connectors import files
 
 TRIPLES = [("nan", "knows", "007"), ("007", "knows", "NA"), ("Paris, Texas", "near; by", "nan")]
 
@@ -21,6 +22,7 @@ def table(rows, separator=",", **options):
 HEADER = ("head", "relation", "tail")
 AS_PEOPLE_SAVE_THEM = {
     "tabs": tsv(TRIPLES),
+    "tabs from a spreadsheet": tsv(TRIPLES).replace("Paris, Texas", '"Paris, Texas"'),
     "commas": table(TRIPLES),
     "semicolons": table([HEADER, *TRIPLES], ";"),
     "no last newline": tsv(TRIPLES).rstrip(),
@@ -47,8 +49,13 @@ cells = st.text('ab,;"| é=', min_size=1, max_size=5).map(str.strip).filter(bool
 
 @given(st.lists(st.tuples(cells, cells, cells), min_size=1, max_size=8), st.sampled_from(",;\t"))
 def test_any_ids_survive_under_a_header(save, rows, separator):
-    content = tsv([HEADER, *rows]) if separator == "\t" else table([HEADER, *rows], separator)
+    content = table([HEADER, *rows], separator)
     assert triples_of(read(save("links.csv", content)).graph) == set(rows)
+
+
+def test_quotes_in_a_plain_tab_separated_file_are_part_of_the_id(save):
+    rows = {('"Heroes"', "by", "Bowie"), ('"Weird Al', "by", '12" single')}
+    assert triples_of(read(save("links.tsv", tsv(rows))).graph) == rows
 
 
 def test_other_columns_become_properties_of_parallel_edges(save):
@@ -93,14 +100,15 @@ def test_columns_settle_an_ambiguous_file(save):
     assert triples_of(read(save("n.csv", table(MANY)), columns=["3", "2", "1"]).graph) == {
         r[::-1] for r in MANY
     }
-    with pytest.raises(Error, match="no column 'drugs'. Did you mean 'drug'"):
+    with pytest.raises(Error, match=r"no column 'drugs'\. Did you mean 'drug'"):
         read(file, columns=["drugs", "effect", "protein"])
 
 
-def test_an_irregular_row_deep_in_a_large_file_loses_and_repeats_nothing(save):
-    rows = [(f"entity{n}", "relation", f"entity{n + 1}") for n in range(200_000)]
-    pulled = read(save("big.tsv", tsv(rows[:190_000]) + "\t\n" + tsv(rows[190_000:])))
-    assert (len(pulled.graph.links), pulled.skipped) == (200_000, {})
+def test_an_irregular_row_deep_in_a_large_file_loses_and_repeats_nothing(save, monkeypatch):
+    monkeypatch.setattr(files, "_BLOCK_BYTES", 1000)
+    rows = [(f"entity{n}", "relation", f"entity{n + 1}") for n in range(2000)]
+    pulled = read(save("big.tsv", tsv(rows[:1900]) + "\t\n" + tsv(rows[1900:])))
+    assert (len(pulled.graph.links), pulled.skipped) == (2000, {})
 
 
 def test_a_split_folders_graph_is_train_alone(ws, save):

@@ -4,8 +4,8 @@ import sys
 
 import pytest
 import torch
-from helpers import WORLD, contents, tsv
 
+from helpers import WORLD, contents, tsv
 from kgplugin import UnknownNameError, UsageError, Workspace, WorkspaceError
 from kgplugin.models.scorers import SCORERS
 

@@ -7,8 +7,8 @@ import urllib.request
 
 import pyoxigraph as ox
 import pytest
-from helpers import WORLD, contents, read, tsv
 
+from helpers import WORLD, contents, read, tsv
 from kgplugin import Error, SourceError, UnknownNameError, UsageError
 from kgplugin_connectors.rdf.oxigraph import OxigraphStore
 from kgplugin_connectors.rdf.predictions import MATERIALIZED, PREDICTIONS

@@ -1,6 +1,6 @@
 """Trains ComplEx with PyTorch-BigGraph. Runs in the peers' environment; prints one JSON line.
 
-Usage: with_biggraph.py TRAIN_TSV OUT_DIR THREADS DIM NEGATIVES EPOCHS
+Usage: with_biggraph.py TRAIN_TSV OUT_DIR THREADS DIM NEGATIVES EPOCHS BATCH_NEGATIVES
 """
 
 import json
@@ -21,8 +21,9 @@ from torchbiggraph.train import train_and_report_stats
 
 def main():
     triples, out = Path(sys.argv[1]), Path(sys.argv[2])
-    threads, dim, negatives, epochs = map(int, sys.argv[3:7])
-    # BigGraph's own FB15k example, at our size and without its extra in-batch negatives.
+    threads, dim, negatives, epochs, batch_negatives = map(int, sys.argv[3:8])
+    # BigGraph's own FB15k example, at our size. It draws negatives afresh for each chunk of
+    # `batch_negatives` triples (50 in the example), and with 0 once for the whole batch.
     config = parse_config(
         {
             "entity_path": str(out / "data"),
@@ -37,8 +38,8 @@ def main():
             "global_emb": False,
             "comparator": "dot",
             "num_epochs": epochs,
-            "num_uniform_negs": negatives,
-            "num_batch_negs": 0,
+            "num_uniform_negs": negatives - batch_negatives,
+            "num_batch_negs": batch_negatives,
             "loss_fn": "softmax",
             "lr": 0.1,
             "eval_fraction": 0,

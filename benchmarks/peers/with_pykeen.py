@@ -37,7 +37,8 @@ def build(kind, triples, dim):
         "rotate": (models.RotatE, 2),
         "transe": (models.TransE, 1),
     }[kind]
-    return cls(triples_factory=triples, embedding_dim=int(dim) // reals, random_seed=0)
+    same_norm = {"scoring_fct_norm": 2} if kind == "transe" else {}
+    return cls(triples_factory=triples, embedding_dim=int(dim) // reals, random_seed=0, **same_norm)
 
 
 def train(folder, threads, kind, dim, negatives):
@@ -85,7 +86,7 @@ def predict(folder, threads, dim):
     triples, _, test = load(folder, threads)
     model = build("complex", triples, dim)
     times = []
-    for head, relation, _ in test.triples[:100]:
+    for head, relation, _ in test.triples[:300]:
         start = time.perf_counter()
         predict_target(model, head=head, relation=relation, triples_factory=triples)
         times.append(time.perf_counter() - start)

@@ -17,6 +17,7 @@ import pyarrow as pa
 
 from kgplugin_connectors.errors import SourceError
 
+_BLOCK_BYTES = 1 << 23
 _DECOMPRESSORS: dict[str, Callable[[Path], Any]] = {
     ".gz": gzip.open,
     ".bz2": bz2.open,
@@ -40,6 +41,12 @@ def reading(path: Path) -> Iterator[IO[bytes]]:
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
         remedy = "is whole, and compressed as its ending says" if decompress else "is readable"
         raise SourceError(f"Cannot read {path}: {error}. Check that it {remedy}.") from error
+
+
+def line_blocks(stream: IO[bytes]) -> Iterator[bytes]:
+    """The stream in large blocks of whole lines, each ending in a newline."""
+    while block := stream.read(_BLOCK_BYTES):
+        yield b"".join([block, stream.readline().removesuffix(b"\n"), b"\n"])
 
 
 @contextmanager

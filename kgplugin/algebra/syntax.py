@@ -88,7 +88,7 @@ class Grammar:
         offset = len(text.rstrip()) if ended else error.pos_in_stream or 0
         word = found[0] if (found := _WORD.match(text, offset)) else ""
         before = _LAST_WORD.search(text, max(0, offset - 60), offset)
-        if before and before[1].upper() in self.refused:
+        if before and before[1].upper() in self.refused.keys() - {"SELECT"}:
             offset, word = before.start(), before[1]
         if word.upper() in self.refused:
             return error_at(text, offset, unsupported(self.refused[word.upper()]))

@@ -125,6 +125,9 @@ class Searcher(Joiner):
         """For each of the atom's relations, [sources, entities] probabilities from one end."""
         unique, inverse = np.unique(sources, return_inverse=True)
         rows = [self._model.probabilities(unique, d ^ side) for d in atom.pairs.directed]
+        for directed, part in zip(atom.pairs.directed, rows, strict=True):
+            if directed & 1 and directed ^ 1 in atom.pairs.directed:
+                part[np.arange(len(unique)), unique] = 0  # a loop is one link, from either end
         return rows if np.array_equal(unique, sources) else [part[inverse] for part in rows]
 
     def _questions(

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyoxigraph as ox
 
 from kgplugin_connectors.errors import SourceError
-from kgplugin_connectors.files import reading, uncompressed_name
+from kgplugin_connectors.files import line_blocks, reading, uncompressed_name
 from kgplugin_connectors.rdf.statements import StatementReader, canonical_lines, split_lines
 from kgplugin_connectors.records import Batch, Origin
 
@@ -26,7 +26,6 @@ SYNTAXES = {
     ".json": ox.RdfFormat.JSON_LD,
 }
 
-_BLOCK_BYTES = 1 << 24
 _IRI = r'<[^\x00-\x20<>"\\]*>'
 _SIMPLE_LITERAL = rf'"[^\x00-\x1f"\\]*"(@[a-z]{{2,3}}|\^\^{_IRI})?'
 _CANONICAL_LINE = rf"^{_IRI} {_IRI} ({_IRI}|{_SIMPLE_LITERAL}) \.\n$"
@@ -62,8 +61,7 @@ class RdfFile:
         """Most lines of a dump are canonical already, so only the others need the parser."""
         _skip_byte_order_mark(stream)
         try:
-            while block := stream.read(_BLOCK_BYTES):
-                lines = split_lines(b"".join([block, stream.readline().rstrip(b"\n"), b"\n"]))
+            for lines in map(split_lines, line_blocks(stream)):
                 lines.validate(full=True)
                 canonical = pc.match_substring_regex(lines, _CANONICAL_LINE)
                 yield from reader.batches(lines.filter(canonical), check_iris=True)

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from kgplugin_connectors.errors import SourceError
-from kgplugin_connectors.files import reading
+from kgplugin_connectors.files import line_blocks, reading
 from kgplugin_connectors.rdf.statements import OUR_WRITES
 from kgplugin_connectors.records import (
     BATCH_ROWS,
@@ -74,18 +74,21 @@ def _blocks(path: Path, layout: Layout) -> Iterator[list[Column]]:
 
 def _regular_blocks(path: Path, layout: Layout) -> Iterator[list[Column]]:
     names = [str(position) for position in range(layout.width)]
+    parsing = arrow_csv.ParseOptions(
+        delimiter=layout.separator,
+        quote_char=layout.quoted and '"',
+        newlines_in_values=layout.quoted,
+    )
+    converting = arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
     with reading(path) as stream:
-        for batch in arrow_csv.open_csv(
-            stream,
-            arrow_csv.ReadOptions(
-                column_names=names, skip_rows=layout.lines_above, block_size=1 << 22
-            ),
-            arrow_csv.ParseOptions(
-                layout.separator, quote_char=layout.quoted and '"', newlines_in_values=layout.quoted
-            ),
-            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-        ):
-            block = [pc.utf8_trim_whitespace(cells) for cells in batch.columns]
+        for number, text in enumerate(line_blocks(stream)):
+            if layout.quoted and text.count(b'"') % 2:
+                raise pa.ArrowInvalid("the block ends inside a quote")
+            rows = arrow_csv.ReadOptions(
+                column_names=names, skip_rows=0 if number else layout.lines_above
+            )
+            table = arrow_csv.read_csv(pa.BufferReader(text), rows, parsing, converting)
+            block = [pc.utf8_trim_whitespace(cells).combine_chunks() for cells in table.columns]
             ids = [block[position] for position in layout.columns]
             faults = (pc.or_(pc.equal(cells, ""), pc.match_substring(cells, "\n")) for cells in ids)
             if reduce(pc.or_, faults).true_count:
@@ -127,12 +130,22 @@ class TripleTable:
             if header == LINK_COLUMNS:
                 yield Skipped(OUR_WRITES, len(block[0]))
                 continue
+            block = block if layout.quoted else [_unquoted(cells) for cells in block]
             head, relation, tail = (block[i].dictionary_encode() for i in layout.columns)
             first_row.see([head, relation, tail])
             properties = _properties({name: block[i] for i, name in others.items()})
             yield Edges(head, relation, tail, properties, self.split)
         first_row.check(self.path)
         yield Origin("file", str(self.path.resolve()))
+
+
+def _unquoted(cells: Column) -> Column:
+    """Spreadsheets quote a tab-separated cell that holds a comma or a quote. Other quotes stay."""
+    if not pc.starts_with(cells, '"').true_count:
+        return cells
+    wrapped = pc.match_substring_regex(cells, '^"([^"]|"")*(,|"")([^"]|"")*"$')
+    inner = pc.replace_substring(pc.utf8_slice_codeunits(cells, 1, -1), '""', '"')
+    return pc.if_else(wrapped, inner, cells)
 
 
 def _properties(columns: dict[str, Column]) -> Column | None:

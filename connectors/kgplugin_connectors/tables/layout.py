@@ -75,10 +75,11 @@ def _filled(cells: list[str]) -> int:
 
 
 def _is_quoted(sample: list[str], separator: str) -> bool:
-    """Tab-separated files have no quoting, unless they quote every cell of a line."""
+    """Tab-separated files have no quoting, unless they quote every cell of their first row."""
     if separator not in "\t ":
         return True
-    return any(re.fullmatch(f'("[^"]*"{separator})+"[^"]*"', line.strip()) for line in sample)
+    lines = [line.strip() for line in sample if separator in line.strip()]
+    return bool(lines) and bool(re.fullmatch(f'("[^"]*"{separator})+"[^"]*"', lines[0]))
 
 
 def _separator(sample: list[str], least: int) -> str:
