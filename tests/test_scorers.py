@@ -68,15 +68,16 @@ def problem(seed, queries, candidates, dim):
     vectors = [
         torch.from_numpy(rng.normal(size=(n, dim))).float() for n in (queries, queries + candidates)
     ]
-    excluded = rng.integers(-1, candidates, queries)
-    choice = Choice(rng.permutation(queries), excluded, rng.random(candidates, np.float32))
+    own, excluded = np.arange(queries), rng.integers(-1, candidates, (queries, 2))
+    decoys = np.where(rng.random(queries) < 0.7, own, -1)
+    choice = Choice(own ^ 1, decoys, excluded, rng.random(candidates, np.float32))
     return *vectors, choice
 
 
 @pytest.mark.parametrize("compare", [dot, euclidean])
 @given(st.integers(0, 1000), st.integers(1, 9), st.integers(1, 70), st.integers(4, 19))
 def test_kernel_with_many_draws_equals_autograd(compare, seed, queries, candidates, dim):
-    inputs = problem(seed, queries, candidates, dim)
+    inputs = problem(seed, 2 * queries, candidates, dim)
     exact = exact_gradients(compare, *inputs, bfloat16=False)
     fused = sampled_gradients(compare, *inputs, np.random.default_rng(0), False, draws=10**6)
     assert fused.loss == pytest.approx(exact.loss, rel=1e-3, abs=1e-3)

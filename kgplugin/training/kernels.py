@@ -12,6 +12,7 @@ from kgplugin.models.scorers import SMALLEST_SQUARED_DISTANCE
 ADAGRAD_EPSILON = 1e-10
 _BLOCK = 32  # probabilities are summed in blocks, so that sampling skips most of them
 _ZERO, _ONE, _TWO = np.float32(0), np.float32(1), np.float32(2)
+_NEGLIGIBLE = np.float32(100)  # a logit this far below the answer's has no weight
 _TINY = np.float32(SMALLEST_SQUARED_DISTANCE)
 
 
@@ -105,11 +106,13 @@ def softmax_rows(
     queries: Floats,
     rows: Floats,
     answers: Ints,
+    decoys: Ints,
     excluded: Ints,
     bias: Floats,
     lengths: Floats,
     phases: Floats,
     draws: int,
+    bounds: Ints,
     to_queries: Floats,
     to_rows: Floats,
     to_candidates: Floats,
@@ -118,20 +121,19 @@ def softmax_rows(
     """Cross entropy and its gradients, from the products of queries and candidates.
 
     The candidates are the last rows. Their squared `lengths` turn products into distances;
-    with none, a product is the score. `to_candidates` has one block for each thread.
+    with none, a product is the score. `bounds` shares the queries out among the threads, and
+    each thread adds to its own block of `to_candidates`.
     """
-    count, width = products.shape
+    width = products.shape[1]
     first = len(rows) - width
-    parts = len(to_candidates)
     by_distance = len(lengths) > 0
-    padded = -(-width // _BLOCK) * _BLOCK
-    for part in prange(parts):
+    padded = (width // _BLOCK + 1) * _BLOCK  # the decoy's place follows the candidates'
+    for part in prange(len(bounds) - 1):
         weights, drawn = np.empty(padded, np.float32), np.empty(padded, np.float32)
         sums, columns = np.empty(padded // _BLOCK, np.float32), np.empty(padded, np.int64)
-        distances = np.empty(width, np.float32)
-        for i in range(part * count // parts, (part + 1) * count // parts):
+        distances = np.empty(padded, np.float32)
+        for i in range(bounds[part], bounds[part + 1]):
             query, answer, product = queries[i], rows[answers[i]], products[i]
-            to_query, to_answer = to_queries[i], to_rows[answers[i]]
             if by_distance:
                 length = _inner(query, query)
                 for j in range(width):
@@ -143,9 +145,15 @@ def softmax_rows(
                     weights[j] = product[j] + bias[j]
                 score = _inner(query, answer)
             for j in range(width, padded):
-                weights[j] = score - np.float32(100)
-            if excluded[i] >= 0:
-                weights[excluded[i]] = score - np.float32(100)
+                weights[j] = score - _NEGLIGIBLE
+            for j in excluded[i]:
+                if j >= 0:
+                    weights[j] = score - _NEGLIGIBLE
+            if decoys[i] >= 0 and by_distance:
+                distances[width] = _distance(query, rows[decoys[i]])
+                weights[width] = -distances[width]
+            elif decoys[i] >= 0:
+                weights[width] = _inner(query, rows[decoys[i]])
 
             peak = _exponentiate(weights, score, sums)
             wrong = _ZERO
@@ -154,17 +162,22 @@ def softmax_rows(
             total = wrong + _exp(score - peak)
             losses[i] = np.log(total) + peak - score
 
+            to_query = to_queries[i]
             for k in range(len(query)):
-                to_query[k] = to_answer[k] = _ZERO
+                to_query[k] = _ZERO
             if by_distance:
-                _repel(wrong / total / score, query, answer, to_query, to_answer)
+                _repel(wrong / total / score, query, answer, to_query, to_rows[answers[i]])
             else:
-                _exchange(-wrong / total, query, answer, to_query, to_answer)
-            for n in range(
-                _draw(weights, sums, wrong / np.float32(draws), phases[i], columns, drawn)
-            ):
-                j = min(columns[n], width - 1)
-                row, to_row = rows[first + j], to_candidates[part, j]
+                _exchange(-wrong / total, query, answer, to_query, to_rows[answers[i]])
+            quantum = wrong / np.float32(draws)
+            for n in range(_draw(weights, sums, quantum, phases[i], columns, drawn)):
+                j = columns[n]
+                if j < width:
+                    row, to_row = rows[first + j], to_candidates[part, j]
+                elif j == width and decoys[i] >= 0:
+                    row, to_row = rows[decoys[i]], to_rows[decoys[i]]
+                else:
+                    continue
                 if by_distance:
                     _repel(drawn[n] / total / distances[j], query, row, to_query, to_row)
                 else:

@@ -9,6 +9,8 @@ from kgplugin.options import TrainOptions
 from kgplugin_connectors.errors import UsageError
 
 _MOST_TABLE_VALUES = 1 << 27  # training holds four copies of the entity table
+_NEGATIVES = 2048
+_SPARSE = 0.0015  # links for each pair of entities
 
 
 @dataclass(frozen=True)
@@ -37,15 +39,22 @@ def check_training(options: TrainOptions) -> None:
 
 def choose(options: TrainOptions, links: int, entities: int, relations: int) -> Settings:
     scorer = scorer_of(options.model)
-    dim = options.dim or _power_of_two(_MOST_TABLE_VALUES / entities, 64, 512)
+    dim = options.dim or _power_of_two(
+        _MOST_TABLE_VALUES / entities, 64, 256 if links < 20_000 else 512
+    )
+    # A dense graph shows each entity from many sides, and needs little regularising.
+    density = links / entities**2
+    restraint = min(1, max(0.12, _SPARSE / density))
+    # Relation prediction pays with many well-used relations, and room to tell them apart.
+    many_relations = 100 <= relations <= min(_NEGATIVES, links / 100) and dim >= 512
     return Settings(
         kind=options.model,
         dim=dim,
-        negatives=min(options.negatives or 512, entities),
+        negatives=min(options.negatives or _NEGATIVES, entities),
         batch=_power_of_two(links / 16, 32, 1024),
         rate=scorer.rate,
-        n3=scorer.n3,
-        relation_weight=0.0,
+        n3=scorer.n3 * restraint,
+        relation_weight=float(scorer.predicts_relations and many_relations),
         seed=options.seed or 0,
         epochs=options.epochs,
     )

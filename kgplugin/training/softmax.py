@@ -17,10 +17,14 @@ _MOST_PARTS = 16  # each part keeps its own copy of the candidates' gradient
 
 @dataclass(frozen=True)
 class Choice:
-    """Which rows compete for each query. The candidates are the last `len(bias)` rows."""
+    """Which rows compete for each query. The candidates are the last `len(bias)` rows.
 
-    answers: Ints  # each query's own row; no two queries share one
-    excluded: Ints  # the candidate that is the answer over again, or -1
+    Queries 2k and 2k + 1 may share answer and decoy rows with each other, but with no other.
+    """
+
+    answers: Ints
+    decoys: Ints  # a wrong row of the query's own, or -1
+    excluded: Ints  # [queries, 2]: the candidates that repeat the answer and the decoy, or -1
     bias: Floats  # minus the log of each candidate's chance of being sampled
 
 
@@ -55,15 +59,15 @@ def exact_gradients(
 ) -> Gradients:
     """Any comparison on any device, by autograd."""
     device = queries.device
-    answers, excluded, bias = (
-        torch.from_numpy(array).to(device)
-        for array in (choice.answers, choice.excluded, choice.bias)
+    answers, decoys, excluded, bias = (
+        torch.from_numpy(array).to(device) for array in vars(choice).values()
     )
     queries, rows = queries.detach().requires_grad_(), rows.detach().requires_grad_()
-    scores = compare(queries[:, None], rows[answers][:, None])[:, 0]
+    own = torch.stack([answers, decoys], dim=1)
+    scores = compare(queries[:, None], rows[own])[:, 0].masked_fill(own < 0, -torch.inf)
     with torch.autocast(device.type, torch.bfloat16, enabled=bfloat16):
         rivals = compare(queries, rows[len(rows) - len(bias) :]) + bias
-    repeats = torch.arange(len(bias), device=device) == excluded[:, None]
+    repeats = (torch.arange(len(bias), device=device) == excluded[:, :, None]).any(dim=1)
     logits = torch.cat([scores, rivals.masked_fill(repeats, -torch.inf)], dim=1)
     loss = -logits.log_softmax(dim=1)[:, 0].sum()
     return Gradients(loss.item(), *torch.autograd.grad(loss, (queries, rows)))
@@ -89,24 +93,28 @@ def sampled_gradients(
     candidates = rows[first:]
     lengths = candidates.square().sum(1) if compare is euclidean else torch.empty(0)
     parts = min(torch.get_num_threads(), _MOST_PARTS)
-    to_queries, to_rows = torch.empty_like(queries), torch.empty_like(rows)
-    if len(queries) < first:
-        to_rows[:first] = 0
+    to_queries, to_rows = torch.empty_like(queries), torch.zeros_like(rows)
     to_candidates = torch.zeros(parts, *candidates.shape)
     losses = np.empty(len(queries), np.float32)
     phases = rng.random(len(queries), np.float32)
     factors = (queries.bfloat16(), candidates.bfloat16()) if bfloat16 else (queries, candidates)
     for chunk in chunks(len(queries), width):
+        pairs = (
+            np.linspace(chunk.start, chunk.stop + 1, parts + 1).astype(np.int64) & ~1
+        ) - chunk.start
+        pairs[0], pairs[-1] = 0, chunk.stop - chunk.start
         kernels.softmax_rows(
             dot(factors[0][chunk], factors[1]).float().numpy(),
             queries[chunk].numpy(),
             rows.numpy(),
             choice.answers[chunk],
+            choice.decoys[chunk],
             choice.excluded[chunk],
             choice.bias,
             lengths.numpy(),
             phases[chunk],
             draws,
+            pairs.clip(0),
             to_queries[chunk].numpy(),
             to_rows.numpy(),
             to_candidates.numpy(),
