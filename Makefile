@@ -26,7 +26,7 @@ wheel: .venv/dev
 install: .venv/dev
 
 # uv installs torch several times as fast as pip, but only pip reads pip.conf.
-install_into_venv = $(BIN)/uv pip install --quiet --python $(BIN)/python --editable $(1) \
+install_into_venv = $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable $(1) \
 	|| $(BIN)/python -m pip install --editable $(1)
 
 .venv/base: pyproject.toml | $(BIN)/uv

@@ -60,8 +60,8 @@ def biggraph_mrr(graph, out):
     relations = np.stack(sides, axis=1)[order(graph.relations, "dynamic_rel_names.json")]
     model = Embedding(
         SCORERS["complex"],
-        torch.from_numpy(entities[order(graph.entities, "entity_names_all_0.json")]),
-        torch.from_numpy(relations.reshape(-1, DIM)),
+        entities[order(graph.entities, "entity_names_all_0.json")],
+        relations.reshape(-1, DIM),
         np.ones(len(graph.entities), bool),
         np.ones(len(graph.relations), bool),
     )

@@ -11,7 +11,7 @@ Floats: TypeAlias = NDArray[np.float32]
 Doubles: TypeAlias = NDArray[np.float64]
 Bools: TypeAlias = NDArray[np.bool_]
 
-SCORES_PER_CHUNK = 4_000_000  # 16 MB of scores at a time
+SCORES_PER_CHUNK = 8_000_000  # 32 MB of scores at a time
 
 
 def expand(starts: Ints, stops: Ints) -> tuple[Ints, Ints]:

@@ -113,7 +113,6 @@ class Workspace:
         sizes = _given(epochs=epochs, dim=dim, negatives=negatives, seed=seed)
         given = _given(model=model, name=name, time=time, device=device, resume=resume)
         chosen, graph, home = check(options.TrainOptions, given | sizes), self.graph, self._home
-        from kgplugin.storage.models import CheckpointFolder
         from kgplugin.training.job import train
         from kgplugin.training.settings import check_training
 
@@ -121,7 +120,7 @@ class Workspace:
         if resume and not name and model == "auto" and len(home.interrupted()) == 1:
             name = home.interrupted()[0]
         name = name or model
-        checkpoint = CheckpointFolder(self.path / "checkpoints" / name)
+        checkpoint = home.checkpoint(name)
         busy = f"The model {name!r} is being trained already. Wait for that, or use another --name."
         with home.catalog.lock(f"train-{name}", busy):
             trained = train(graph, chosen, checkpoint, started, self._on_progress)

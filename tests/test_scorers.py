@@ -48,7 +48,9 @@ def tables(kind, entities=7, relations=3, dim=6):
 @pytest.mark.parametrize("kind", SCORERS)
 def test_scores_equal_the_papers_formula(kind):
     entities, relations = tables(kind)
-    model = Embedding(SCORERS[kind], entities, relations, np.ones(7, bool), np.ones(3, bool))
+    model = Embedding(
+        SCORERS[kind], entities.numpy(), relations.numpy(), np.ones(7, bool), np.ones(3, bool)
+    )
     heads, directed, rivals = np.array([0, 3, 6]), np.array([5, 0, 1]), np.array([4, 1])
     expected = np.array(
         [

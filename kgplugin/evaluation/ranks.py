@@ -1,7 +1,6 @@
 """Filtered ranks of held-out links, in bounded memory."""
 
 import numpy as np
-from numba import prange
 
 from kgplugin.arrays import Bools, Doubles, Floats, Ints, chunks, run_starts
 from kgplugin.compiled import compiled
@@ -14,10 +13,10 @@ class NotFiniteError(Error):
     """A NaN would compare below nothing, and so rank first."""
 
 
-@compiled(parallel=True)
+@compiled()  # on one thread: more would contend with those of the matrix products
 def _count_rivals(scores: Floats, rows: Ints, marks: Floats, counts: Doubles) -> None:
     """Rivals above each mark, with half of those that tie."""
-    for i in prange(len(rows)):
+    for i in range(len(rows)):
         row, mark = scores[rows[i]], marks[i]
         halves = faults = np.int32(0)
         for j in range(len(row)):

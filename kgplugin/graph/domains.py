@@ -53,7 +53,7 @@ class Domains:
 
     def odds_of_another(self, entities: Ints, directed: int, counts: Ints) -> Doubles:
         """How usual it is, for entities that have these many answers, to have one more."""
-        odds = self._continuing(directed).take(counts, mode="clip")
+        odds: Doubles = self._continuing(directed).take(counts, mode="clip")
         if not counts.all():
             shares = self._affinity(entities[counts == 0], directed)
             odds[counts == 0] = (shares + 1e-3) / (1.05 - shares)

@@ -12,23 +12,26 @@ import pyarrow.compute as pc
 from kgplugin.arrays import Ints
 from kgplugin_connectors.records import Column
 
+_MOST_BYTES_LISTED = 1 << 22  # up to here, a Python list is quick to make and quicker to read
+
 
 class Vocabulary:
     def __init__(self, texts: Column) -> None:
         self.texts = texts
+        self._is_small = texts.nbytes < _MOST_BYTES_LISTED
 
     def __len__(self) -> int:
         return len(self.texts)
 
     def __getitem__(self, code: int) -> str:
-        return str(self.texts[code].as_py())
+        return self.all[code] if self._is_small else str(self.texts[code].as_py())
 
     @cached_property
     def all(self) -> list[str]:
         return list(self.texts.to_pylist())
 
     def find(self, text: str) -> int | None:
-        code = bisect_left(self, text)
+        code = bisect_left(self.all if self._is_small else self, text)
         return code if code < len(self) and self[code] == text else None
 
     def codes(self, texts: Column) -> Ints:
@@ -37,11 +40,9 @@ class Vocabulary:
         return np.asarray(found, dtype=np.int64)
 
     def spell(self, codes: Ints) -> list[str]:
-        return (
-            [self.texts[code].as_py() for code in codes.tolist()]
-            if len(codes) < 64
-            else list(self.texts.take(codes).to_pylist())
-        )
+        if self._is_small:
+            return list(map(self.all.__getitem__, codes.tolist()))
+        return list(self.texts.take(codes).to_pylist())
 
 
 class Interner:

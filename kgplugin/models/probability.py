@@ -47,12 +47,15 @@ def ask(predictor: Predictor, domains: Domains, entities: Ints, directed: int) -
     features[:, 4] = np.log(1.001 - explained)
 
     scores[stored] = -np.inf
-    scores[:, domains.misfits(directed ^ 1)] = -np.inf
-    scores[:, ~predictor.entities] = -np.inf
+    if len(misfits := domains.misfits(directed ^ 1)):
+        scores[:, misfits] = -np.inf
+    if not predictor.entities.all():
+        scores[:, ~predictor.entities] = -np.inf
     if not domains.adjacency.has_loops[directed]:
         scores[np.arange(len(entities)), entities] = -np.inf
-    fitting = predictor.entities[entities] & predictor.relations[directed // 2]
-    scores[~fitting | contains(domains.misfits(directed), entities)] = -np.inf
+    fitting = predictor.entities[entities] & ~contains(domains.misfits(directed), entities)
+    if not (fitting.all() and predictor.relations[directed // 2]):
+        scores[~(fitting & predictor.relations[directed // 2])] = -np.inf
     return Questions(scores, np.log(totals, dtype=float) + peaks[:, 0], features, stored)
 
 
@@ -76,7 +79,7 @@ class LinkModel:
         self, entities: Ints, directed: int, top: int, min_score: float = 0
     ) -> tuple[Ints, Ints, Doubles]:
         """Each entity's best new links, in no order: its position, the answer, the probability."""
-        found = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))]
+        found = [] if len(entities) else [(entities, entities, np.empty(0))]
         for chunk in chunks(len(entities), self.domains.adjacency.entities):
             questions = ask(self.predictor, self.domains, entities[chunk], directed)
             scores, offsets = questions.scores, self._offsets(questions, directed)
@@ -85,9 +88,13 @@ class LinkModel:
                 rows = rows[self._squash(scores.max(axis=1), offsets) >= min_score]
                 scores = scores[rows]
             answers = top_columns(scores, top)
-            chances = self._squash(np.take_along_axis(scores, answers, 1), offsets[rows, None])
+            chances = self._squash(
+                scores[np.arange(len(rows))[:, None], answers], offsets[rows, None]
+            )
             kept = np.nonzero((chances > 0) & (chances >= min_score))
             found.append((rows[kept[0]] + chunk.start, answers[kept], chances[kept]))
+        if len(found) == 1:
+            return found[0]
         positions, answers, chances = map(np.concatenate, zip(*found, strict=True))
         return positions, answers, chances
 

@@ -1,41 +1,52 @@
 """The scoring formulas. Each makes a query vector, which a comparison holds against entities.
 
 Heads are predicted through inverse relations, so every question is (entity, relation, ?).
-Complex vectors interleave real and imaginary parts.
+Complex vectors interleave real and imaginary parts. The formulas use only what torch and NumPy
+share: training runs them in torch, and answering in NumPy, which starts far sooner.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import ClassVar, TypeAlias
+from importlib import import_module
+from typing import Any, ClassVar, TypeAlias
 
-import torch
-from torch import Tensor
+import numpy as np
 
 from kgplugin_connectors.errors import UsageError, suggestion
 
-Comparison: TypeAlias = Callable[[Tensor, Tensor], Tensor]
+Array: TypeAlias = Any  # a torch tensor or a NumPy array
+Comparison: TypeAlias = Callable[[Array, Array], Array]
 
 SMALLEST_SQUARED_DISTANCE = 1e-12  # keeps the root's gradient finite
 
 
-def dot(queries: Tensor, entities: Tensor) -> Tensor:
+def dot(queries: Array, entities: Array) -> Array:
     """[..., batch, dim] against [..., n, dim] gives [..., batch, n]; higher is more plausible."""
     return queries @ entities.mT
 
 
-def euclidean(queries: Tensor, entities: Tensor) -> Tensor:
+def euclidean(queries: Array, entities: Array) -> Array:
     """Minus the distance, by way of one matrix product. Shapes as in `dot`."""
-    lengths = torch.linalg.vector_norm(entities, dim=-1).square().unsqueeze(-2)
-    squared = dot(-2 * queries, entities).add_(lengths).add_(queries.square().sum(-1, keepdim=True))
-    return -squared.clamp(min=SMALLEST_SQUARED_DISTANCE).sqrt()
+    squared = dot(-2 * queries, entities)
+    squared += _squared_lengths(queries)
+    squared += _squared_lengths(entities).mT
+    return -(squared.clip(min=SMALLEST_SQUARED_DISTANCE) ** 0.5)
 
 
-def _complex(reals: Tensor) -> Tensor:
-    return torch.view_as_complex(reals.unflatten(-1, (-1, 2)))
+def _squared_lengths(rows: Array) -> Array:
+    return (rows[..., None, :] @ rows[..., None])[..., 0]
 
 
-def _reals(numbers: Tensor) -> Tensor:
-    return torch.view_as_real(numbers).flatten(-2)
+def _complex(reals: Array) -> Array:
+    if isinstance(reals, np.ndarray):
+        return reals.view(np.complex64)
+    return import_module("torch").view_as_complex(reals.unflatten(-1, (-1, 2)))
+
+
+def _reals(numbers: Array) -> Array:
+    if isinstance(numbers, np.ndarray):
+        return numbers.view(np.float32)
+    return import_module("torch").view_as_real(numbers).flatten(-2)
 
 
 class Scorer(ABC):
@@ -49,14 +60,14 @@ class Scorer(ABC):
     predicts_relations: ClassVar[bool] = False
 
     @abstractmethod
-    def query(self, head: Tensor, relation: Tensor) -> Tensor:
+    def query(self, head: Array, relation: Array) -> Array:
         """[batch, dim] twice gives the [batch, dim] vectors to compare with tails."""
 
-    def relation_query(self, head: Tensor, tail: Tensor) -> Tensor:
+    def relation_query(self, head: Array, tail: Array) -> Array:
         """The vectors to compare with relations, for a scorer that `predicts_relations`."""
         raise NotImplementedError
 
-    def constrain(self, relations: Tensor) -> None:
+    def constrain(self, relations: Array) -> None:
         """Puts relation rows back, in place, where the formula wants them."""
         return
 
@@ -89,10 +100,10 @@ class ComplEx(Scorer):
     is_complex = True
     predicts_relations = True
 
-    def query(self, head: Tensor, relation: Tensor) -> Tensor:
+    def query(self, head: Array, relation: Array) -> Array:
         return _reals(_complex(head) * _complex(relation))
 
-    def relation_query(self, head: Tensor, tail: Tensor) -> Tensor:
+    def relation_query(self, head: Array, tail: Array) -> Array:
         return _reals(_complex(head).conj() * _complex(tail))
 
 
@@ -100,7 +111,7 @@ class ComplEx(Scorer):
 class DistMult(Scorer):
     """<h, r, t> (Yang et al., 2015)."""
 
-    def query(self, head: Tensor, relation: Tensor) -> Tensor:
+    def query(self, head: Array, relation: Array) -> Array:
         return head * relation
 
 
@@ -113,7 +124,7 @@ class TransE(Scorer):
     rate = 0.3
     n3 = 0.0
 
-    def query(self, head: Tensor, relation: Tensor) -> Tensor:
+    def query(self, head: Array, relation: Array) -> Array:
         return head + relation
 
 
@@ -129,5 +140,5 @@ class RotatE(Scorer):
 
     query = ComplEx.query
 
-    def constrain(self, relations: Tensor) -> None:
+    def constrain(self, relations: Array) -> None:
         _complex(relations).sgn_()

@@ -1,14 +1,11 @@
-"""A workspace's folder, with its current snapshot and models kept in memory.
-
-torch takes a second to import, so whatever needs it is imported when a model is first used.
-"""
+"""A workspace's folder, with its current snapshot and models kept in memory."""
 
 import secrets
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from kgplugin.engine.facts import Facts
 from kgplugin.engine.terms import Terms
@@ -16,21 +13,20 @@ from kgplugin.graph.builder import Pull
 from kgplugin.graph.names import Names
 from kgplugin.graph.snapshot import Snapshot
 from kgplugin.models.probability import LinkModel
+from kgplugin.models.trained import TrainedModel
 from kgplugin.storage.catalog import Catalog
 from kgplugin.storage.formats import read_json
 from kgplugin.storage.journal import RunFolders
+from kgplugin.storage.models import CheckpointFolder, load_model, save_model
 from kgplugin.storage.snapshots import load_snapshot, save_snapshot
 from kgplugin_connectors.errors import WorkspaceError
-
-if TYPE_CHECKING:
-    from kgplugin.models.trained import TrainedModel
 
 
 @dataclass
 class OpenModel:
     name: str
     folder: str
-    trained: "TrainedModel"
+    trained: TrainedModel
     graph: Snapshot
 
     @cached_property
@@ -77,8 +73,6 @@ class Home:
         name = contents.model_name(name)
         folder = contents.models[name]
         if name not in opened.models or opened.models[name].folder != folder:
-            from kgplugin.storage.models import load_model
-
             trained = load_model(self.root / "models" / folder)
             opened.models[name] = OpenModel(name, folder, trained, opened.graph)
         return opened.models[name]
@@ -88,6 +82,9 @@ class Home:
         return {
             name: read_json(self.root / "models" / f / "model.json") for name, f in folders.items()
         }
+
+    def checkpoint(self, name: str) -> CheckpointFolder:
+        return CheckpointFolder(self.root / "checkpoints" / name)
 
     def interrupted(self) -> list[str]:
         """The names of the models whose training can be resumed."""
@@ -102,9 +99,7 @@ class Home:
             contents.origins, contents.skipped = pull.origins, pull.skipped
         self._open = OpenGraph(folder, pull.graph)
 
-    def commit_model(self, name: str, model: "TrainedModel") -> None:
-        from kgplugin.storage.models import save_model
-
+    def commit_model(self, name: str, model: TrainedModel) -> None:
         folder = f"{name}-{secrets.token_hex(4)}"
         model.card["trained"] = _now()
         with self.catalog.changing() as contents:

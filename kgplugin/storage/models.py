@@ -7,15 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save_file
-from torch import Tensor
+from safetensors.numpy import load_file, save_file
 
 from kgplugin.graph.splits import Splits
 from kgplugin.models.embedding import Embedding
 from kgplugin.models.probability import Calibration
-from kgplugin.models.scorers import scorer_of
+from kgplugin.models.scorers import Array, scorer_of
 from kgplugin.models.trained import TrainedModel
 from kgplugin.storage.formats import (
     decoding,
@@ -28,14 +26,14 @@ from kgplugin_connectors.errors import WorkspaceError
 from kgplugin_connectors.files import replacing
 
 
-def _save(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> None:
+def _save(path: Path, tensors: dict[str, Array], metadata: dict[str, str] | None = None) -> None:
     try:
         save_file(tensors, path, metadata)
     except SafetensorError as error:
         raise OSError(str(error)) from error
 
 
-def _load(path: Path) -> dict[str, Tensor]:
+def _load(path: Path) -> dict[str, Array]:
     with decoding(path, SafetensorError):
         return load_file(path)
 
@@ -47,7 +45,7 @@ def save_model(folder: Path, model: TrainedModel) -> None:
         "weights": list(fitted.weights),
         "biases": list(fitted.biases),
     }
-    splits = {name: torch.from_numpy(links).int() for name, links in vars(model.splits).items()}
+    splits = {name: links.astype(np.int32) for name, links in vars(model.splits).items()}
     folder.parent.mkdir(exist_ok=True)
     with replacing(folder) as scratch:
         scratch.mkdir()
@@ -56,25 +54,23 @@ def save_model(folder: Path, model: TrainedModel) -> None:
         write_vocabulary(scratch, "entities", model.entities)
         write_vocabulary(scratch, "relations", model.relations)
         _save(scratch / "splits.safetensors", splits)
-        _save(scratch / "serving.safetensors", model.serving.tensors())
+        _save(scratch / "serving.safetensors", model.serving.arrays())
         if model.measured is not model.serving:
-            _save(scratch / "measured.safetensors", model.measured.tensors())
+            _save(scratch / "measured.safetensors", model.measured.arrays())
 
 
 def load_model(folder: Path) -> TrainedModel:
     card, fitted = read_json(folder / "model.json"), read_json(folder / "calibration.json")
 
     def weights(name: str) -> Embedding:
-        return Embedding.from_tensors(
-            scorer_of(card["kind"]), _load(folder / f"{name}.safetensors")
-        )
+        return Embedding(scorer_of(card["kind"]), **_load(folder / f"{name}.safetensors"))
 
     serving = weights("serving")
     return TrainedModel(
         card,
         read_vocabulary(folder, "entities"),
         read_vocabulary(folder, "relations"),
-        Splits(**{name: t.numpy() for name, t in _load(folder / "splits.safetensors").items()}),
+        Splits(**_load(folder / "splits.safetensors")),
         weights("measured") if card["held_out"] else serving,
         serving,
         Calibration(fitted["slope"], np.array(fitted["weights"]), np.array(fitted["biases"])),
@@ -85,18 +81,18 @@ def load_model(folder: Path) -> TrainedModel:
 class CheckpointFolder:
     folder: Path
 
-    def load(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    def load(self) -> tuple[dict[str, Array], dict[str, Any]]:
         path = self.folder / "state.safetensors"
         if not path.exists():
             raise WorkspaceError(
                 f"There is no interrupted training of {self.folder.name!r} to resume. "
                 "Train without --resume."
             )
-        with decoding(path, SafetensorError), safe_open(path, "pt") as file:
+        with decoding(path, SafetensorError), safe_open(path, "np") as file:
             state = json.loads(file.metadata()["state"])
-        return {name: tensor.clone() for name, tensor in _load(path).items()}, state
+        return _load(path), state
 
-    def save(self, tensors: dict[str, Tensor], state: dict[str, Any]) -> None:
+    def save(self, tensors: dict[str, Array], state: dict[str, Any]) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
         with replacing(self.folder / "state.safetensors") as scratch:
             _save(scratch, tensors, {"state": json.dumps(state)})

@@ -12,13 +12,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from kgplugin.arrays import Ints
+from kgplugin.arrays import Floats, Ints
 from kgplugin.evaluation.ranks import can_score, filtered_ranks
 from kgplugin.evaluation.report import index
 from kgplugin.graph.adjacency import Adjacency
 from kgplugin.graph.snapshot import Snapshot
 from kgplugin.graph.splits import split
-from kgplugin.models.embedding import Embedding
+from kgplugin.models.embedding import Embedding, on_host
 from kgplugin.models.trained import TrainedModel
 from kgplugin.options import TrainOptions
 from kgplugin.progress import OnProgress, Progress
@@ -33,14 +33,14 @@ _VALIDATION_PRODUCTS = 5e10  # bounds validation on large graphs: links * entiti
 _SERVING_SHARE = 0.15  # of the steps, and of the time, spent again with the links held out
 _HELD_OUT_REPEATS = 3
 _CALIBRATION_VALIDATIONS = 3  # calibration takes about as long as this many validations
-_SAVING_SECONDS = 0.6
+_MARGIN_SECONDS = 1.5  # to save the model, and for the interpreter to start and stop
 _FEWEST_LINKS_FOR_THREADS = 4_000
 
 
 class Checkpoint(Protocol):
-    def load(self) -> tuple[dict[str, Tensor], dict[str, Any]]: ...
+    def load(self) -> tuple[dict[str, Floats], dict[str, Any]]: ...
 
-    def save(self, tensors: dict[str, Tensor], state: dict[str, Any]) -> None: ...
+    def save(self, tensors: dict[str, Floats], state: dict[str, Any]) -> None: ...
 
 
 @contextmanager
@@ -78,7 +78,8 @@ def _train(
     device, splits = device_of(options.device), split(graph)
     sizes = len(graph.entities), len(graph.relations)
     if options.resume:
-        tensors, state = checkpoint.load()
+        arrays, state = checkpoint.load()
+        tensors = {name: torch.tensor(array) for name, array in arrays.items()}
         settings, record = _resumed(state, options, graph), Record(**state["record"])
         record.stopped = record.stopped if record.stopped == "converged" else None
     else:
@@ -86,7 +87,7 @@ def _train(
 
     def save(tensors: dict[str, Tensor]) -> None:
         state = {"snapshot": graph.hash, "settings": asdict(settings), "record": asdict(record)}
-        checkpoint.save(tensors, state)
+        checkpoint.save({name: on_host(tensor) for name, tensor in tensors.items()}, state)
 
     if not tensors:
         save({})  # from here on, a kill leaves something to resume
@@ -94,7 +95,11 @@ def _train(
     learner = Learner(settings, splits.train, {k: v.to(device) for k, v in tensors.items()})
     held_out = graph.links[~(observed := index(graph, splits.train)).holds(graph.links)]
 
-    end = started + options.time - _SAVING_SECONDS if options.time else math.inf
+    end = (
+        started + options.time - min(_MARGIN_SECONDS, options.time / 3)
+        if options.time
+        else math.inf
+    )
     serving_time = _SERVING_SHARE * (end - monotonic()) if options.time and len(held_out) else 0
     rng = np.random.default_rng(settings.seed)
     valid = splits.valid[can_score(learner.embedding("kept"), splits.valid)]

@@ -92,5 +92,6 @@ class Learner:
             self.tensors[f"{target}.{table}"].copy_(self.tensors[f"{source}.{table}"])
 
     def embedding(self, role: str) -> Embedding:
-        tables = self.tensors[f"{role}.entity"], self.tensors[f"{role}.relation"]
-        return Embedding(self.scorer, *tables, self._degrees > 0, self._met)
+        tables = (self.tensors[f"{role}.{table}"] for table in _TABLES)
+        entities, relations = (table.numpy() if table.is_cpu else table for table in tables)
+        return Embedding(self.scorer, entities, relations, self._degrees > 0, self._met)

@@ -5,7 +5,6 @@ import torch
 from torch import Tensor
 
 from kgplugin.arrays import Floats, Ints
-from kgplugin.models.embedding import gather
 from kgplugin.models.scorers import Scorer
 from kgplugin.training.optimiser import RowAdagrad
 from kgplugin.training.softmax import Choice, gradients
@@ -26,8 +25,8 @@ def train_step(
     directed = (2 * links[:, 1:2] + np.arange(2)).ravel()
     rivals = np.arange(0, len(relations.table) if relation_weight else 0, 2)
     entity_ids, relation_ids = np.append(ends, candidates), np.append(directed, rivals)
-    entity_rows = gather(entities.table, entity_ids)
-    relation_rows = gather(relations.table, relation_ids)
+    entity_rows = _gather(entities.table, entity_ids)
+    relation_rows = _gather(relations.table, relation_ids)
 
     sources, steps = entity_rows[:count].requires_grad_(), relation_rows[:count].requires_grad_()
     queries = scorer.query(sources, steps)
@@ -46,6 +45,10 @@ def train_step(
     entities.step(entity_ids, to_entities, count)
     relations.step(relation_ids, to_relations, count)
     scorer.constrain(relations.table)
+
+
+def _gather(table: Tensor, codes: Ints) -> Tensor:
+    return table.index_select(0, torch.from_numpy(codes).to(table.device))
 
 
 def _choice(ends: Ints, candidates: Ints, bias: Floats) -> Choice:
