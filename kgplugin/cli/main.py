@@ -1,5 +1,8 @@
 """The commands. Only click is imported until one runs, so that --help is quick."""
 
+import atexit
+import gc
+import os
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -44,6 +47,10 @@ def main(workspace: str | None) -> None:
 
     Start with `kgplugin demo`.
     """
+    # On a busy machine, OpenMP's default of a long spin between steps halves training speed.
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "5000")
+    atexit.register(gc.freeze)  # collecting torch's objects on the way out takes half a second
 
 
 def _reporting(verb: Callable[..., Result]) -> Callable[..., None]:

@@ -99,10 +99,8 @@ def sampled_gradients(
     phases = rng.random(len(queries), np.float32)
     factors = (queries.bfloat16(), candidates.bfloat16()) if bfloat16 else (queries, candidates)
     for chunk in chunks(len(queries), width):
-        pairs = (
-            np.linspace(chunk.start, chunk.stop + 1, parts + 1).astype(np.int64) & ~1
-        ) - chunk.start
-        pairs[0], pairs[-1] = 0, chunk.stop - chunk.start
+        bounds = np.arange(parts + 1) * (chunk.stop - chunk.start) // parts
+        bounds[1:-1] += (chunk.start + bounds[1:-1]) % 2  # a pair of queries stays on one thread
         kernels.softmax_rows(
             dot(factors[0][chunk], factors[1]).float().numpy(),
             queries[chunk].numpy(),
@@ -114,7 +112,7 @@ def sampled_gradients(
             lengths.numpy(),
             phases[chunk],
             draws,
-            pairs.clip(0),
+            bounds,
             to_queries[chunk].numpy(),
             to_rows.numpy(),
             to_candidates.numpy(),
