@@ -96,6 +96,7 @@ def test_a_bad_line_is_named(save, monkeypatch, line):
         ("cut.ttl.gz", gzip.compress(GOOD * 999)[:-20], "is whole"),
         ("plain.ttl.gz", GOOD, "compressed as its ending says"),
         ("turtle.rdf", b"@prefix : <http://x/> . :a :b :c .", "not valid RDF/XML"),
+        ("cut.rdf", ox.serialize([LINK.triple], format=ox.RdfFormat.RDF_XML)[:-10], "not valid"),
         ("graph.docx", GOOD, "ending"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -49,7 +49,7 @@ def run(folder: Path, on_progress: OnProgress) -> dict[str, Any]:
     steps["train"] = workspace.train()
     steps["evaluate"] = workspace.evaluate()
     steps["query"] = workspace.query(QUERY, top=4)
-    steps["write"] = workspace.write(relation="language")
+    steps["write"] = workspace.write(relation="language", min_score=0.4)
     steps["in_store"] = _predictions_in(store)
     steps["resync"] = workspace.sync(f"oxigraph:{store}")
     steps["undo"] = workspace.undo(steps["write"]["run"])

@@ -83,9 +83,13 @@ def register(kind: str) -> Callable[[type[Scorer]], type[Scorer]]:
     return add
 
 
+def resolve(kind: str) -> str:
+    """A saved model names the kind that `auto` stood for."""
+    return "complex" if kind == "auto" else kind
+
+
 def scorer_of(kind: str) -> Scorer:
-    if kind == "auto":
-        return SCORERS["complex"]
+    kind = resolve(kind)
     if kind not in SCORERS:
         kinds = ["auto", *SCORERS]
         remedy = suggestion(kind, kinds, f"Choose one of {', '.join(kinds)}.")

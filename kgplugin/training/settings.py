@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import torch
 
-from kgplugin.models.scorers import scorer_of
+from kgplugin.models.scorers import resolve, scorer_of
 from kgplugin.options import TrainOptions
 from kgplugin_connectors.errors import UsageError
 
@@ -48,7 +48,7 @@ def choose(options: TrainOptions, links: int, entities: int, relations: int) -> 
     # Relation prediction pays with many well-used relations, and room to tell them apart.
     many_relations = 100 <= relations <= min(_NEGATIVES, links / 100) and dim >= 512
     return Settings(
-        kind=options.model,
+        kind=resolve(options.model),
         dim=dim,
         negatives=min(options.negatives or _NEGATIVES, entities),
         batch=_power_of_two(links / 16, 32, 1024),

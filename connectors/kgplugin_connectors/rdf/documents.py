@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
+from xml.parsers import expat
 
 import pyarrow.compute as pc
 import pyoxigraph as ox
@@ -40,15 +41,18 @@ class RdfFile:
         syntax = SYNTAXES[uncompressed_name(self.path).suffix]
         reader = StatementReader(self.scope, syntax.supports_datasets)
         try:
+            if syntax == ox.RdfFormat.RDF_XML:  # its parser takes a file that was cut between tags
+                with reading(self.path) as stream:
+                    expat.ParserCreate().ParseFile(stream)
             with reading(self.path) as stream:
                 if syntax == ox.RdfFormat.N_TRIPLES:
                     yield from self._read_ntriples(stream, reader)
                 else:
                     for lines in canonical_lines(self._parse(stream, syntax)):
                         yield from reader.batches(lines)
-        except SyntaxError as error:
+        except (SyntaxError, expat.ExpatError) as error:
             raise SourceError(
-                f"{self.path} is not valid {syntax.name}: {error.msg}. "
+                f"{self.path} is not valid {syntax.name}: {error.args[0]}. "
                 "Correct it, or give the file the ending of its syntax."
             ) from error
         yield Origin("file", str(self.path.resolve()))
