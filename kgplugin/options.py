@@ -30,7 +30,10 @@ def _listed(value: Any) -> Any:
 
 
 def _comma_separated(value: Any) -> Any:
-    return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
+    parts = [part.strip() for part in value.split(",")] if isinstance(value, str) else value
+    if isinstance(parts, list | tuple) and len(set(map(str, parts))) != 3:
+        raise ValueError("name three different columns, for head, relation and tail")
+    return parts
 
 
 Count = Annotated[int, Field(ge=1)]
@@ -56,7 +59,7 @@ class Options(BaseModel):
 class ReadOptions(Options):
     key: Texts = []
     columns: Annotated[
-        Annotated[list[str], Field(min_length=3, max_length=3)] | None,
+        list[str] | None,
         BeforeValidator(_comma_separated),
     ] = None
 
@@ -111,7 +114,7 @@ class Job(Options):
     """A YAML file for `run`. Links are written only if it has a `write` key."""
 
     sync: SyncOptions
-    train: TrainOptions = TrainOptions()
+    train: TrainOptions | None = TrainOptions()
     evaluate: EvaluateOptions | None = EvaluateOptions()
     write: WriteOptions | None = None
 
@@ -156,7 +159,7 @@ def read_job(path: Path) -> Job:
         return check(Job, yaml.safe_load(text), str(path))
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}. Name the job's file.") from error
-    except (yaml.YAMLError, RecursionError) as error:
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
         raise UsageError(f"{path} is not valid YAML. Correct it:\n{error}") from error
 
 

@@ -26,6 +26,10 @@ _DECOMPRESSORS: dict[str, Callable[[Path], Any]] = {
 }
 
 
+def user_path(path: str | os.PathLike[str]) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib's raises for an unknown user)
+
+
 def uncompressed_name(path: Path) -> Path:
     """The file's name in lower case, without a compression ending."""
     name = Path(path.name.lower())

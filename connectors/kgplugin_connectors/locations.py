@@ -7,7 +7,7 @@ from typing import Any
 
 from kgplugin_connectors import memory
 from kgplugin_connectors.errors import SourceError, UsageError, suggestion
-from kgplugin_connectors.files import uncompressed_name
+from kgplugin_connectors.files import uncompressed_name, user_path
 from kgplugin_connectors.rdf.documents import SYNTAXES, RdfFile
 from kgplugin_connectors.rdf.link_file import RdfLinkFile
 from kgplugin_connectors.rdf.oxigraph import OxigraphStore
@@ -24,15 +24,20 @@ def locate(location: str | os.PathLike[str], base: Path = Path()) -> Origin:
     """A location's kind and its absolute form. Relative paths start from `base`."""
     text = os.fspath(location)
     if text.startswith(_OXIGRAPH):
-        folder = base / Path(text.removeprefix(_OXIGRAPH)).expanduser()
+        folder = base / user_path(text.removeprefix(_OXIGRAPH))
         return Origin("oxigraph", f"{_OXIGRAPH}{folder.resolve()}")
     scheme, is_url, _ = text.partition("://")
     if not is_url:
-        return Origin("file", str((base / Path(text).expanduser()).resolve()))
+        return Origin("file", str((base / user_path(text)).resolve()))
     if scheme not in _NEO4J:
         raise UsageError(
             f"{scheme}:// addresses are not supported. Use bolt:// or neo4j:// for Neo4j; for an "
             "RDF store, use oxigraph:DIR or a dump of it."
+        )
+    if "@" in text:
+        raise UsageError(
+            "The Neo4j address holds a user or password, which would be saved and shown. "
+            "Set NEO4J_USERNAME and NEO4J_PASSWORD instead."
         )
     return Origin("neo4j", text.rstrip("/"))
 
@@ -62,7 +67,7 @@ def open_source(
         return Neo4jSource(origin.location, keys, _keys(origin, previous))
     if origin.kind == "oxigraph":
         return _oxigraph(origin)
-    return _open_path(Path(source).expanduser(), scope, columns)
+    return _open_path(user_path(source), scope, columns)
 
 
 def _open_path(path: Path, scope: str, columns: Sequence[str] | None) -> Source:
@@ -98,7 +103,7 @@ def sink_origin(target: str | os.PathLike[str] | None, synced: Sequence[Origin])
     return Origin(origin.kind, origin.location, _keys(origin, synced))
 
 
-def open_sink(origin: Origin) -> Sink:
+def open_sink(origin: Origin, materialize: bool = False) -> Sink:
     if origin.kind == "neo4j":
         from kgplugin_connectors.neo4j.sink import Neo4jSink
 
@@ -108,6 +113,11 @@ def open_sink(origin: Origin) -> Sink:
     path = Path(origin.location)
     if not path.parent.is_dir():
         raise SourceError(f"There is no folder {path.parent} to write in. Create it first.")
+    if materialize and path.suffix.lower() not in (".nq", ".trig", ".jsonld"):
+        raise UsageError(
+            f"{path.name} has no named graphs to keep materialized links apart from facts. "
+            "Write to a .trig or .nq file, or leave out --materialize."
+        )
     if path.suffix.lower() in SEPARATORS:
         return TableLinkFile(path)
     if path.suffix.lower() in SYNTAXES.keys() - {".json", ".xml"}:

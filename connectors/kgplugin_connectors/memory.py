@@ -26,14 +26,14 @@ class DataFrame:
                 f"Cannot tell head, relation and tail among the columns {header}. "
                 "Name them, in that order, with columns=[...]."
             )
-        ids = self.frame.iloc[:, list(positions or range(3))]
+        # A gap turns a column of integers into floats, which convert_dtypes turns back.
+        ids = self.frame.iloc[:, list(positions or range(3))].convert_dtypes().astype("string")
+        ids = ids.mask(ids.fillna("") == "")
         empty = ids.isna().all(axis=1)
         if len(gaps := ids.index[ids.isna().any(axis=1) & ~empty]):
             raise SourceError(f"Row {gaps[0]} of the data frame lacks an id. Fill or drop it.")
         yield Skipped("empty rows", int(empty.sum()))
-        head, relation, tail = (
-            column(ids[~empty].iloc[:, i].astype(str).tolist()) for i in range(3)
-        )
+        head, relation, tail = (column(ids[~empty].iloc[:, i].tolist()) for i in range(3))
         others = self.frame[~empty].drop(columns=ids.columns)
         properties = None
         if len(others.columns):

@@ -65,6 +65,10 @@ def _jsonable(value: Any) -> Any:
     return {"value": text, "datatype": datatype}
 
 
+def family(datatype: str) -> str:
+    return INTEGER if datatype in _INTEGERS else datatype
+
+
 def plain(text: str, datatype: str) -> Any:
     """The JSON value that a literal stands for; its text where JSON has none."""
     try:

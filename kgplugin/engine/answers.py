@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from kgplugin.algebra.nodes import Column, Query, Select
+from kgplugin.arrays import Ints
 from kgplugin.engine.bindings import Bindings
 from kgplugin.engine.facts import Facts
 from kgplugin.engine.joins import Joiner
@@ -17,15 +18,14 @@ from kgplugin.models.probability import HIGHEST, LinkModel
 
 BEAM = 64
 
+_Key: TypeAlias = tuple[int | str, ...]
+
 
 class _Row(NamedTuple):
     values: tuple[Any, ...]
     score: float
     evidence: list[tuple[int, int, int, int, float]]  # EDGE fields
-
-    @property
-    def key(self) -> str:
-        return repr(self.values)  # values can be lists, and 1 must not equal true
+    key: _Key  # equal for rows that DISTINCT would merge
 
 
 @dataclass(frozen=True)
@@ -55,8 +55,8 @@ class Answerer:
 
     def answer(self, model: LinkModel | None, top: int, min_score: float) -> Answers:
         stored: list[_Row] = []
-        guesses: dict[str, _Row] = {}
-        certain: set[str] = set()
+        guesses: dict[_Key, _Row] = {}
+        certain: set[_Key] = set()
         hidden = 0
         for planned in self._plans:
             select = planned.select
@@ -91,15 +91,22 @@ class Answerer:
     def _project(self, planned: "_Planned", tables: list[Bindings]) -> Iterator[_Row]:
         by_name = {column.name: column for column in planned.select.columns}
         for table in tables:
-            columns = [self._values(by_name[name], planned, table) for name in self.names]
-            values = zip(*columns, strict=True) if columns else [()] * len(table)
-            yield from map(_Row, values, table.scores.tolist(), table.evidence.tolist())
+            cells: list[list[Any]] = []
+            marks: list[Any] = []
+            for column in map(by_name.__getitem__, self.names):
+                terms = table.columns.get(column.variable.name, np.full(len(table), NULL))
+                cells.append(self._values(column, planned, terms))
+                # "a"@en and "a"@fr are two terms, and true is not 1.
+                marks.append(map(repr, cells[-1]) if column.property else terms.tolist())
+            values, keys = (
+                zip(*parts, strict=True) if parts else [()] * len(table) for parts in (cells, marks)
+            )
+            yield from map(_Row, values, table.scores.tolist(), table.evidence.tolist(), keys)
 
-    def _values(self, column: Column, planned: "_Planned", table: Bindings) -> list[Any]:
-        terms = table.columns.get(column.variable.name, np.full(len(table), NULL))
+    def _values(self, column: Column, planned: "_Planned", terms: Ints) -> list[Any]:
         if column.property and (key := planned.keys[column.property]) is not None:
             return self._terms.property_values(terms, key)
-        return self._terms.plain(terms) if column.property in (None, "id") else [None] * len(table)
+        return self._terms.plain(terms) if column.property in (None, "id") else [None] * len(terms)
 
     def _spell(self, rows: list[_Row]) -> list[dict[str, Any]]:
         graph = self._terms.graph
@@ -140,11 +147,11 @@ class _Planned:
 
 
 def _rank(row: _Row) -> tuple[float, str]:
-    return -row.score, row.key
+    return -row.score, repr(row.key)
 
 
 def _first_of_each(rows: list[_Row]) -> list[_Row]:
-    firsts: dict[str, _Row] = {}
+    firsts: dict[_Key, _Row] = {}
     for row in rows:
         firsts.setdefault(row.key, row)
     return list(firsts.values())

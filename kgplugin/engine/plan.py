@@ -107,15 +107,18 @@ class Planner:
     def _name(self, term: Term, plan: Conjunction, is_class: bool = False) -> str:
         if isinstance(term, Variable):
             return term.name
-        name, code = f"\0constant {next(self._constants)}", self._constant(term, is_class)
-        plan.restrictions.append(
-            Restriction(name, _NOTHING if code is None else np.array([code]), True)
-        )
-        return name
+        if isinstance(term, Literal):
+            terms = self._terms.literals(term)
+        else:
+            terms = (
+                _NOTHING if (code := self._constant(term, is_class)) is None else np.array([code])
+            )
+        plan.restrictions.append(Restriction(f"\0constant {next(self._constants)}", terms, True))
+        return plan.restrictions[-1].name
 
-    def _constant(self, term: Entity | Literal, is_class: bool = False) -> int | None:
+    def _constant(self, term: Entity, is_class: bool = False) -> int | None:
         code = self._terms.constant(term, is_class)
-        if code is None and self._strict and isinstance(term, Entity):
+        if code is None and self._strict:
             raise self._terms.names.unknown(term.id, "types" if is_class else "entities")
         return code
 
@@ -146,7 +149,9 @@ class Planner:
                 return np.array([entity])
         if self._strict and code is not None:
             held = terms.graph.tables["literals"]["value"][terms.graph.rows_of("literals", code)]
-            remedy = nearest(value, terms.graph.texts.spell(held), "If it is new, sync again.")
+            remedy = "That value is stored, but not as text; if it is a number, drop the quotes."
+            if value not in (texts := terms.graph.texts.spell(held)):
+                remedy = nearest(value, texts, "If it is new, sync again.")
             raise UnknownNameError(f"No entity has the {key} {value!r}. {remedy}")
         return found
 

@@ -43,21 +43,21 @@ class Terms:
             code = self.names.lookup(kind, unquote(name))
         return self.names.lookup(kind, name) if code is None else code
 
-    def constant(self, term: Entity | Literal, is_class: bool) -> int | None:
-        if isinstance(term, Literal):
-            tags = self.graph.vocabularies["tags"]
-            codes = (
-                self.graph.texts.find(term.text),
-                tags.find(term.datatype),
-                tags.find(term.language),
+    def literals(self, literal: Literal) -> Ints:
+        """Stores respell numbers and booleans, so these match by value within their datatype."""
+        tags, table = self.graph.vocabularies["tags"], self._literals
+        family = values.family(literal.datatype)
+        kin = np.array([values.family(tag) == family for tag in tags.all], bool)
+        rows = kin[table["datatype"]] & (table["language"] == tags.find(literal.language))
+        value = values.plain(literal.text, literal.datatype)
+        if not isinstance(value, int | float):
+            return distinct(
+                self.of_literals[rows & (table["value"] == self.graph.texts.find(literal.text))]
             )
-            if None in codes:
-                return None
-            rows = np.flatnonzero(self._literals["value"] == codes[0])
-            same = (self._literals["datatype"][rows] == codes[1]) & (
-                self._literals["language"][rows] == codes[2]
-            )
-            return int(self.of_literals[rows[same][0]]) if same.any() else None
+        terms = distinct(self.of_literals[rows])
+        return terms[np.array([held == value for held in self.plain(terms)], bool)]
+
+    def constant(self, term: Entity, is_class: bool) -> int | None:
         is_class = is_class or self.graph.types.find(term.id) is not None
         if is_class and (code := self.lookup("types", term.id)) is not None:
             return int(self.of_types[code])

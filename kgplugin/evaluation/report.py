@@ -39,8 +39,8 @@ def evaluate(graph: Snapshot, predictor: Predictor, learnt: Ints, held_out: Ints
     if leaked.all():
         cause = "the model learnt them all" if len(test) else "none were held out of this graph"
         raise WorkspaceError(
-            f"There are no test links to measure: {cause}. Train again on this graph (it needs "
-            "at least 5 links), or sync a folder with separate train and test files."
+            f"There are no test links to measure: {cause}. Sync this graph and train on it (it "
+            "needs at least 5 links), or use a folder with separate train and test files."
         )
     ranks = filtered_ranks(predictor, test[~leaked], known)
     return metrics(ranks, len(graph.entities)) | {

@@ -49,21 +49,19 @@ def _needed(graph: Snapshot, lots: Doubles) -> Bools:
 
 def split(graph: Snapshot) -> Splits:
     links, valid, test = graph.links, graph.given_split("valid"), graph.given_split("test")
-    valid = valid[~graph.adjacency.holds(valid)]
-    if len(valid) or len(links) < _FEWEST_LINKS:
-        return Splits(links, valid, test)
+    given = [valid[~graph.adjacency.holds(valid)], test]
+    if all(map(len, given)) or len(links) < _FEWEST_LINKS:
+        return Splits(links, *given)
     lots = _lots(graph)
     share = 0.1 if len(links) < 20_000 else 0.05 if len(links) < 1_000_000 else 0.01
     spare = ~_needed(graph, lots)
     if spare.sum() < 2:  # a matching or a star: whatever is held out takes an entity with it
         spare[:] = True
     # The two sets are drawn from different ranges, so a change of share swaps no link.
-    held = []
-    for start in (0.5,) if len(test) else (0.5, 0.0):
-        offsets = np.where(spare, (lots - start) % 1, np.inf)
-        held.append(spare & (offsets <= max(share, offsets.min())))
-        spare &= ~held[-1]
-    train = links[~np.any(held, axis=0)]
-    if not len(train):
-        return Splits(links, valid, test)
-    return Splits(train, links[held[0]], test if len(test) else links[held[1]])
+    parts, kept = [], np.ones(len(links), dtype=bool)
+    for part, start in zip(given, (0.5, 0.0), strict=True):
+        offsets = np.where(spare & kept, (lots - start) % 1, np.inf)
+        held = spare & kept & (offsets <= max(share, offsets.min())) & (len(part) == 0)
+        parts.append(part if len(part) else links[held])
+        kept &= ~held
+    return Splits(links[kept], *parts) if kept.any() else Splits(links, *given)

@@ -1,6 +1,6 @@
 """Gives each node the id `Label:key`, and takes such ids apart again."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 from urllib.parse import unquote
@@ -21,7 +21,9 @@ class Node(NamedTuple):
 
 def parse_key_options(options: Sequence[str]) -> dict[str | None, str]:
     """`Label=property` names one label's key; a bare property, that of every label that has it."""
-    parts = (option.rpartition("=") for option in options)
+    parts = [option.rpartition("=") for option in options]
+    if not all(name for *_, name in parts):
+        raise UsageError("--key needs a property, as in --key Person=name.")
     return {label or None: name for label, _, name in parts}
 
 
@@ -52,7 +54,7 @@ def choose_keys(
         if option is None and general and any(general in row for row in rows):
             option = general
         key = Key(option, "option") if option else previous.get(label)
-        if key and (fault := _fault(rows, key.property)):
+        if key and (fault := _fault(rows, key.property, gaps=True)):
             raise SourceError(
                 f"The key {key.property!r} does not identify the {label} nodes: {fault}. "
                 f"Correct the data, or choose another key with --key {label}=PROPERTY."
@@ -84,7 +86,7 @@ def _detect(label: str, rows: list[Properties], constrained: list[str]) -> Key |
         return usual.index(bare) if bare in usual else len(usual), name
 
     for name in sorted(constrained, key=preference):
-        if not _fault(rows, name):
+        if not _fault(rows, name, gaps=True):
             return Key(name, "constraint")
     unique = sorted((name for name in rows[0] if not _fault(rows, name)), key=preference)
     if not unique:
@@ -94,11 +96,13 @@ def _detect(label: str, rows: list[Properties], constrained: list[str]) -> Key |
     return Key(unique[0], "uniqueness" if len(unique) == 1 else "guess")
 
 
-def _fault(rows: list[Properties], name: str) -> str | None:
-    """Why a property is no key, if it is not."""
+def _fault(rows: list[Properties], name: str, gaps: bool = False) -> str | None:
+    """Why a property is no key, if it is not. With `gaps`, some of the nodes may lack it."""
     seen = set()
     for row in rows:
         value = row.get(name)
+        if value is None and gaps:
+            continue
         if value is None:
             return "a node lacks it"
         if type(value) not in (str, int):
@@ -106,7 +110,7 @@ def _fault(rows: list[Properties], name: str) -> str | None:
         if str(value) in seen:
             return f"several nodes have the value {str(value)!r}"
         seen.add(str(value))
-    return None
+    return None if seen else "none of them has it"
 
 
 def entity_ids(nodes: Sequence[Node], keys: Mapping[str, Key]) -> list[str]:
@@ -116,13 +120,23 @@ def entity_ids(nodes: Sequence[Node], keys: Mapping[str, Key]) -> list[str]:
     }
     ids = []
     for node in nodes:
-        keyed = [label for label in node.labels if label in places]
+        keyed = [
+            label
+            for label in node.labels
+            if label in keys and keys[label].property in node.properties
+        ]
         if keyed:
             label = min(keyed, key=places.__getitem__)
             ids.append(f"{prefixes[label]}:{node.properties[keys[label].property]}")
         else:
             ids.append(_UNKEYED + node.element)
     return ids
+
+
+def keyless(nodes: Sequence[Node], ids: Sequence[str]) -> Counter[str]:
+    """How many nodes have no key, by label."""
+    lacking = (node for node, id_ in zip(nodes, ids, strict=True) if id_.startswith(_UNKEYED))
+    return Counter(min(node.labels, default="unlabelled") for node in lacking)
 
 
 def label_and_key(entity: str) -> tuple[str, str] | None:

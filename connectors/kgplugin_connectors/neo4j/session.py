@@ -31,14 +31,10 @@ def quoted(name: str) -> str:
 
 @contextmanager
 def connected(url: str) -> Iterator[neo4j.Session]:
-    if "@" in url:
-        raise UsageError(
-            "The Neo4j address holds a user or password, which would be saved and shown. "
-            "Set NEO4J_USERNAME and NEO4J_PASSWORD instead."
-        )
     user, password = os.environ.get("NEO4J_USERNAME") or "neo4j", os.environ.get("NEO4J_PASSWORD")
     try:
         parts = urlsplit(url)
+        _ = parts.port  # raises unless it is a port
         driver = neo4j.GraphDatabase.driver(
             parts._replace(path="").geturl(),
             auth=(user, password) if password else None,

@@ -55,6 +55,9 @@ class Neo4jSource:
                 options = identity.parse_key_options(self.key_options)
                 keys = identity.choose_keys(nodes, options, constraints, self.previous_keys)
                 ids = identity.entity_ids(nodes, keys)
+                for label, count in identity.keyless(nodes, ids).items():
+                    why = "no key, so no link is written to them; see --key"
+                    yield Skipped(f"lasting ids of {label} nodes ({why})", count)
                 for start in range(0, len(nodes), BATCH_ROWS):
                     part = slice(start, start + BATCH_ROWS)
                     yield from _node_batches(ids[part], nodes[part])

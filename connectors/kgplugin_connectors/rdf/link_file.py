@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pyoxigraph as ox
 
-from kgplugin_connectors.errors import UsageError
 from kgplugin_connectors.files import replacing
 from kgplugin_connectors.rdf.documents import SYNTAXES
 from kgplugin_connectors.rdf.predictions import MATERIALIZED, PREDICTIONS, StoreSink
@@ -25,11 +24,6 @@ class RdfLinkFile:
         return SYNTAXES[self.path.suffix.lower()]
 
     def write(self, links: Sequence[PredictedLink]) -> list[PredictedLink]:
-        if not self._syntax.supports_datasets and any(link.materialized for link in links):
-            raise UsageError(
-                f"{self._syntax.name} has no named graphs to keep materialized links apart "
-                "from facts. Write to a .trig or .nq file."
-            )
         with self._editing() as sink:
             return sink.write(links)
 
@@ -50,6 +44,8 @@ class RdfLinkFile:
                 store.load(path=self.path, format=self._syntax, to_graph=graph)
             except SyntaxError as error:
                 raise not_ours(self.path) from error
+            if not len(store) and self.path.stat().st_size:
+                raise not_ours(self.path)
         for quad in store:
             if quad.graph_name != MATERIALIZED and not str(quad.subject).startswith(
                 f"<{NAMESPACE}"

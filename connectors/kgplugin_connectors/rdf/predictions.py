@@ -16,6 +16,7 @@ PREDICTIONS = ox.NamedNode(NAMESPACE + "predictions")
 MATERIALIZED = ox.NamedNode(NAMESPACE + "materialized")
 
 _PARTS = [ox.NamedNode(RDF + part) for part in ("subject", "predicate", "object")]
+_ASSERTED = ":asserted"
 _TYPE = ox.NamedNode(RDF_TYPE)
 _PREDICTION, _ASSERTION, _SCORE, _MODEL, _RUN = (
     ox.NamedNode(NAMESPACE + name) for name in ("Prediction", "Assertion", "score", "model", "run")
@@ -64,10 +65,10 @@ class StoreSink:
         for node in nodes:
             quads = list(self._store.quads_for_pattern(node, None, None, PREDICTIONS))
             fields = {quad.predicate: quad.object for quad in quads}
-            link = " ".join(str(fields[part]) for part in _PARTS)
-            links.add(link)
+            link = " ".join(str(fields[part]) for part in _PARTS if part in fields)
+            links.add(node.value.removesuffix(_ASSERTED))
             described += [str(quad.triple) for quad in quads]
-            if fields[_TYPE] == _ASSERTION:
+            if node.value.endswith(_ASSERTED) and fields.keys() >= set(_PARTS):
                 asserted.append(link)
         for graph, triples in ((MATERIALIZED, asserted), (PREDICTIONS, described)):
             if triples:
@@ -88,7 +89,7 @@ class StoreSink:
 
 def _node(link: PredictedLink) -> ox.NamedNode:
     digest = hashlib.sha256(json.dumps(link[:3]).encode()).hexdigest()[:32]
-    return ox.NamedNode(f"{NAMESPACE}link:{digest}{':asserted' if link.materialized else ''}")
+    return ox.NamedNode(f"{NAMESPACE}link:{digest}{_ASSERTED if link.materialized else ''}")
 
 
 def _terms(link: PredictedLink) -> list[ox.NamedNode]:

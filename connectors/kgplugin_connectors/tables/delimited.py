@@ -5,7 +5,6 @@ import io
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import reduce
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -42,9 +41,7 @@ def _lines(path: Path) -> Iterator[Iterator[str]]:
         except UnicodeDecodeError as error:
             raise SourceError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from error
         except csv.Error as error:
-            raise SourceError(
-                f"Cannot read {path}: {error}. Look for an unclosed quote."
-            ) from error
+            raise SourceError(f"{path}, {error}. Correct it.") from error
 
 
 def read_pairs(path: Path) -> Iterator[list[Column]]:
@@ -82,16 +79,16 @@ def _regular_blocks(path: Path, layout: Layout) -> Iterator[list[Column]]:
     converting = arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
     with reading(path) as stream:
         for number, text in enumerate(line_blocks(stream)):
-            if layout.quoted and text.count(b'"') % 2:
-                raise pa.ArrowInvalid("the block ends inside a quote")
+            if layout.quoted and (text.count(b'"') % 2 or b' "' in text):
+                raise pa.ArrowInvalid("irregular quotes")
             rows = arrow_csv.ReadOptions(
                 column_names=names, skip_rows=0 if number else layout.lines_above
             )
             table = arrow_csv.read_csv(pa.BufferReader(text), rows, parsing, converting)
             block = [pc.utf8_trim_whitespace(cells).combine_chunks() for cells in table.columns]
-            ids = [block[position] for position in layout.columns]
-            faults = (pc.or_(pc.equal(cells, ""), pc.match_substring(cells, "\n")) for cells in ids)
-            if reduce(pc.or_, faults).true_count:
+            gaps = (pc.equal(block[position], "") for position in layout.columns)
+            breaks = (pc.match_substring(cells, "\n") for cells in block if layout.quoted)
+            if any(marks.true_count for marks in (*gaps, *breaks)):
                 raise pa.ArrowInvalid("irregular rows")
             yield block
 

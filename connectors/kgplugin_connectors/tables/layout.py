@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from kgplugin_connectors.errors import SourceError, UsageError, suggestion
 
@@ -33,7 +34,7 @@ class Layout:
     titles: int
 
     def rows(self, lines: Iterator[str]) -> Iterator[tuple[int, list[str]]]:
-        return _numbered_rows(lines, self.separator, self.quoted)
+        return _numbered_rows(lines, self.separator, self.quoted, strict=True)
 
 
 def named_columns(header: Sequence[str], names: Sequence[str] | None) -> tuple[int, ...] | None:
@@ -59,15 +60,21 @@ def _bare(name: str) -> str:
 
 
 def _numbered_rows(
-    lines: Iterator[str], separator: str, quoted: bool
+    lines: Iterator[str], separator: str, quoted: bool, strict: bool = False
 ) -> Iterator[tuple[int, list[str]]]:
     """The rows that hold something, each with the number of its last line."""
     quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-    reader = csv.reader(lines, delimiter=separator, quoting=quoting)  # type: ignore[arg-type]
-    for row in reader:
-        cells = [cell.strip() for cell in row]
-        if any(cells):
-            yield reader.line_num, cells
+    dialect: dict[str, Any] = {"delimiter": separator, "quoting": quoting, "strict": strict}
+    reader, line = csv.reader(lines, skipinitialspace=True, **dialect), 0
+    try:
+        for row in reader:
+            line, cells = reader.line_num, [cell.strip() for cell in row]
+            if any(cells):
+                yield line, cells
+    except csv.Error as error:
+        raise csv.Error(
+            f"line {line + 1}: a quote is not closed, or is followed by text"
+        ) from error
 
 
 def _filled(cells: list[str]) -> int:
@@ -129,6 +136,12 @@ def detect(path: Path, sample: list[str], columns: Sequence[str] | None) -> Layo
         raise SourceError(
             f"{path}, line {line}: found {_filled(first)} of the 3 cells that a link needs. "
             "Give head, relation and tail, separated by tabs, commas or semicolons."
+        )
+    words = [_bare(cell) for cell in first if len(cell) > 1]
+    if first[0] == "#" or all(any(map(role.fullmatch, words)) for role in _ROLES[::2]):
+        raise SourceError(
+            f"{path}, line {line}: this is a comment, or a header without one clear relation "
+            "column. Correct the line, or choose head, relation and tail with --columns."
         )
     if _filled(first) > 3:
         raise SourceError(

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from kgplugin_connectors.errors import SourceError, UsageError
+from kgplugin_connectors.errors import SourceError
 from kgplugin_connectors.files import replacing
 from kgplugin_connectors.records import PredictedLink
 
@@ -37,8 +37,6 @@ class TableLinkFile:
     path: Path
 
     def write(self, links: Sequence[PredictedLink]) -> list[PredictedLink]:
-        if any(link.materialized for link in links):
-            raise UsageError("A table has nowhere to assert links. Leave out --materialize.")
         held = {link[:3]: link for link in self._load()}
         written = [link for link in links if held.setdefault(link[:3], link).run == link.run]
         self._save(list(held.values()))
