@@ -20,6 +20,7 @@ from kgplugin.tasks import predict as predicting
 from kgplugin.tasks import writeback
 from kgplugin.tasks.sync import read_sources
 from kgplugin_connectors.errors import WorkspaceError
+from kgplugin_connectors.files import user_path
 from kgplugin_connectors.locations import locate, open_sink, sink_origin
 
 Arguments = ParamSpec("Arguments")
@@ -53,7 +54,7 @@ class Workspace:
         self, path: str | os.PathLike[str] | None = None, on_progress: OnProgress = lambda _: None
     ) -> None:
         path = path or os.environ.get("KGPLUGIN_WORKSPACE") or ".kgplugin"
-        self.path = Path(path).expanduser().absolute()
+        self.path = user_path(path).absolute()
         self._home, self._on_progress = Home(self.path), on_progress
 
     @property
@@ -183,7 +184,7 @@ class Workspace:
         rows = predicting.predict(
             opened.graph, chosen.links, *codes, limits.top, limits.min_score or 0
         )
-        return Rows(rows, predicting.COLUMNS, chosen.name)
+        return Rows(rows, predicting.COLUMNS, chosen.name, chosen.notes)
 
     @_verb
     def query(
@@ -201,6 +202,7 @@ class Workspace:
             chosen.links if chosen else None, limits.top, limits.min_score or 0
         )
         notes = [f"LIMIT hid {answers.hidden} predicted rows."] if answers.hidden else []
+        notes += chosen.notes if chosen else []
         return Rows(
             answers.rows, [*answerer.names, *RESERVED], chosen.name if chosen else None, notes
         )
@@ -233,9 +235,11 @@ class Workspace:
         )
         selected = [opened.graph.relations[code] for code in relations]
         if dry_run:
-            return Rows(rows, predicting.COLUMNS, chosen.name, job.preview(selected, rows))
+            notes = [*job.preview(selected, rows), *chosen.notes]
+            return Rows(rows, predicting.COLUMNS, chosen.name, notes)
         with home.catalog.lock("write"):
-            return Report(job.write(selected, rows))
+            report = job.write(selected, rows)
+        return Report(report, notes=[*report["notes"], *chosen.notes])
 
     @_verb
     def undo(self, run: str) -> Report:
@@ -250,15 +254,19 @@ class Workspace:
         job, base = options.read_job(Path(file)), Path(file).parent
         from kgplugin.training.settings import check_training
 
-        check_training(job.train)
+        check_training(job.train or options.TrainOptions())
         sources = [locate(source, base) for source in job.sync.sources]
         target = locate(job.write.to, base).location if job.write and job.write.to else None
         if job.write and (target or not job.write.dry_run):
-            open_sink(sink_origin(target, sources))  # a bad target fails before the long steps
+            open_sink(sink_origin(target, sources), job.write.materialize)  # fails early, if at all
         locations = [source.location for source in sources]
         report = Report(sync=self.sync(locations, key=job.sync.key, columns=job.sync.columns))
-        report["train"] = self.train(**job.train.model_dump())
-        name = report["train"]["model"]
+        for relation in job.write.relation if job.write else ():
+            self._home.open_graph().names.require("relations", relation)
+        name = None
+        if job.train:
+            report["train"] = self.train(**job.train.model_dump())
+            name = report["train"]["model"]
         if job.evaluate:
             report["evaluate"] = self.evaluate(name, on=job.evaluate.on and base / job.evaluate.on)
         if job.write:

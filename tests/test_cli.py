@@ -83,6 +83,11 @@ def test_commands_before_sync_or_train_say_what_comes_first(cli, command, world_
     [
         (["sync", "absent.tsv"], 1, "no file or folder"),
         (["sync", "ftp://127.0.0.1/graph"], 2, "bolt://"),
+        (["sync", "bolt://127.0.0.1:7x"], 2, "not a Neo4j address"),
+        (["sync", "~nobody-at-all/g.tsv"], 1, "no file or folder"),
+        (["sync", "g.tsv", "--columns", "1,1,1"], 2, "three different"),
+        (["write", "--to", "bolt://me:secret@127.0.0.1:1"], 2, "NEO4J_PASSWORD instead"),
+        (["write", "--to", "x.tsv", "--materialize", "--dry-run"], 2, "named graphs"),
         (["predict", "--head", "Colombya"], 1, "Did you mean 'Colombia'"),
         (["predict", "--head", "Peru", "--relation", "Borders"], 1, "Did you mean 'borders'"),
         (["predict", "--head", "Peru", "--top", -1], 2, "top"),
@@ -117,10 +122,9 @@ def test_run_does_the_whole_job_from_the_files_folder(cli, save, world_file):
         == report["write"]["written"] + 1
         > 1
     )
-    assert (
-        "write\n"
-        not in cli("run", save("job/short.yaml", "sync: [world.ttl]\ntrain: {epochs: 1}")).stdout
-    )
+    short = save("job/short.yaml", "sync: [world.ttl]\ntrain: false")
+    assert list(cli.json("run", short)) == ["sync", "evaluate"]
+    assert "  mrr" in cli("run", short).stdout
 
 
 @pytest.mark.parametrize(
@@ -135,6 +139,7 @@ def test_run_does_the_whole_job_from_the_files_folder(cli, save, world_file):
         ("sync: g.tsv\ntrain: {model: rotat}", "Did you mean 'rotate'"),
         ("sync: g.tsv\nwrite:", "--to"),
         ("sync: g.tsv\nsync: h.tsv", "line 2: 'sync' appears twice"),
+        ("sync: g.tsv\ntrain: {name: 2027-13-45}", "not valid YAML"),
         ("sync: [g.tsv", "not valid YAML"),
         ("", "sync: this key is needed"),
         ("- a list", "keys and values"),

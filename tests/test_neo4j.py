@@ -207,6 +207,10 @@ def test_keys_are_chosen_kept_and_checked(ws, neo4j):
     neo4j.run("MATCH (g:Gene) SET g.id = g.name")
     assert ("Drug:d1", "BINDS", "Gene:1") in triples_of(ws.sync(neo4j.url) and ws.graph)
     assert ws.write(**ALL)["written"] == 12
+    neo4j.run("CREATE (:Drug {name: 'no code yet'})")
+    report = ws.sync(neo4j.url)
+    assert [n for why, n in report["skipped"].items() if "Drug nodes" in why] == [1]
+    assert ("Drug:d1", "BINDS", "Gene:1") in triples_of(ws.graph)
     neo4j.run("CREATE (:Gene {gene_id: '1'})")
     before = contents(ws.path)
     with pytest.raises(SourceError, match=r"'gene_id' does not identify the Gene nodes.*'1'"):

@@ -105,6 +105,8 @@ def test_data_frames_and_rdflib_graphs_give_the_files_hash(ws, save, world_file)
         {"weight": 2},
         {"weight": 3},
     ]
+    ws.sync(pandas.DataFrame([(1, "r", 2), (None, None, None)]))
+    assert triples_of(ws.graph) == {("1", "r", "2")}
     with pytest.raises(SourceError, match="Row 1"):
         ws.sync(frame.assign(Target=["b", None]))
     with pytest.raises(UsageError, match="Cannot sync from a int"):

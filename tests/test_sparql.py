@@ -14,10 +14,11 @@ from kgplugin.engine.answers import Answerer
 from kgplugin.engine.facts import Facts
 from kgplugin.engine.terms import Terms
 from kgplugin.graph.names import Names
+from kgplugin_connectors.values import XSD
 
 PREFIX = "PREFIX : <http://x/> "
 entities = st.sampled_from([":e0", ":e1", "<http://x/e2>", ":T"])
-literals = st.sampled_from(['"a"', "'a'@en", "1", "true", '"""b\\n"""'])
+literals = st.sampled_from(['"a"', "'a'@en", "'a'@fr", "1", "true", '"""b\\n"""'])
 predicates = st.sampled_from([":r0", ":r1"])
 statements = st.one_of(
     st.tuples(entities, predicates, entities),
@@ -98,6 +99,15 @@ def test_stored_answers_equal_oxigraphs(save, triples, query):
     )
     rows = answerer.answer(None, 0, 0).rows
     assert Counter(repr([row[name] for name in answerer.names]) for row in rows) == expected
+
+
+@pytest.mark.parametrize("number", ["4.50", "5.0", "1.0e0", f'"07"^^<{XSD}int>'])
+def test_numbers_that_a_store_respells_still_match(ws, tmp_path, number):
+    turtle = f"{PREFIX} :a :r :b ; :price {number} . :b :price 9 ."
+    ox.Store(tmp_path / "store").load(turtle, ox.RdfFormat.TURTLE)
+    ws.sync(f"oxigraph:{tmp_path / 'store'}")
+    rows = ws.query(f"{PREFIX} SELECT ?s {{ ?s :price {number} }}", top=0)
+    assert [row["s"] for row in rows] == ["http://x/a"]
 
 
 @pytest.mark.parametrize(

@@ -35,6 +35,7 @@ AS_PEOPLE_SAVE_THEM = {
     "padded title": table([("Links", "", ""), ("", "", ""), HEADER, *TRIPLES], ";"),
     "empty rows": "\n" + table([HEADER, TRIPLES[0], ("", "", ""), (), (" ",), *TRIPLES[1:]]),
     "empty columns": table([("", *row, "") for row in [HEADER, *TRIPLES]]),
+    "spaces before quotes": "".join('"{}", "{}", "{}"\n'.format(*row) for row in TRIPLES),
     "spaces": tsv([f" {cell} " for cell in row] for row in TRIPLES),
 }
 
@@ -83,6 +84,10 @@ MANY = [(f"d{n % 5}", "binds", f"p{n}") for n in range(20)]
         (tsv(MANY) + "w\tx\ty\tz\n", "line 21"),
         ("x\ty\n" + tsv(MANY), "line 1"),
         ('a,r,b\nb,r,"c\nc,r,d\nd,r,e\n', "quote is not closed"),
+        ('head,relation,tail,note\na,r,b,"5 inch\nb,r,c,x\n', "line 2: a quote is not closed"),
+        ('head,relation,tail,note\na,r,b,"big\nb,r,c,x\nc,r,d,"small\n', "line 2: a quote"),
+        ("Source,Target,Weight\na,b,1\n", "without one clear relation"),
+        ("# my graph\na r b\n", "comment"),
         (table([("drug", "effect", "protein"), *MANY]), "may be a header.*--columns"),
         (tsv(TRIPLES).encode("utf-16"), "UTF-8"),
         ((tsv(MANY) * 999 + "é\tr\tb\n").encode("latin-1"), "UTF-8"),

@@ -70,6 +70,14 @@ def test_the_first_model_stays_the_default(world):
 
 def test_time_stops_training(world):
     assert world.train(epochs=10**6, time="1.5s")["stopped"] == "time"
+    assert world.evaluate()["mrr"] > 0.1  # though the margin alone would use up that time
+
+
+def test_a_folder_without_a_test_file_gets_one_from_us(ws, save):
+    save("split/valid.tsv", "e0\tr\te1\n")
+    ws.sync(save("split/train.tsv", tsv((f"e{n % 9}", "r", f"f{n % 7}") for n in range(50))).parent)
+    ws.train(epochs=1)
+    assert ws.evaluate()["triples"] > 0
 
 
 def test_ctrl_c_then_resume_gives_the_undisturbed_model(world):
@@ -135,6 +143,7 @@ def test_an_older_model_follows_a_new_snapshot_by_id(world, world_file, save):
     world.sync(world_file, extra)
     after = world.predict("Colombia", "language")
     assert [row["tail"] for row in after] == [row["tail"] for row in before]
+    assert "1 of the graph's 578 links" in after.notes[0]
     with pytest.raises(UnknownNameError, match="train again"):
         world.predict("AAA", "language")
 

@@ -126,7 +126,11 @@ def test_files_that_are_not_ours_are_never_changed(world, world_file, save):
         world.write(**SOME)
     with pytest.raises(UsageError, match="input file"):
         world.write(**SOME, to=world_file)
-    for name, content in (("mine.csv", "a,r,b\n"), ("mine.nt", "<a:a> <a:r> <a:b> .\n")):
+    for name, content in (
+        ("mine.csv", "a,r,b\n"),
+        ("mine.nt", "<a:a> <a:r> <a:b> .\n"),
+        ("notes.ttl", "# mine\n"),
+    ):
         file = save(name, content)
         with pytest.raises(SourceError, match="left as it is"):
             world.write(**SOME, to=file)

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, Protocol, TypeAlias
 import pyarrow as pa
 
 BATCH_ROWS = 100_000
+RUN_TAG = "_kg_run"  # the property that marks a relationship as materialized by a run
 
 Column: TypeAlias = pa.Array  # strings, plain or dictionary-encoded
 Split: TypeAlias = Literal["train", "valid", "test"]

@@ -55,7 +55,7 @@ class Terms:
                 self.of_literals[rows & (table["value"] == self.graph.texts.find(literal.text))]
             )
         terms = distinct(self.of_literals[rows])
-        return terms[np.array([held == value for held in self.plain(terms)], bool)]
+        return terms.compress([held == value for held in self.plain(terms)])
 
     def constant(self, term: Entity, is_class: bool) -> int | None:
         is_class = is_class or self.graph.types.find(term.id) is not None

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from kgplugin.arrays import Bools, Doubles, Floats, Ints, chunks, run_starts
+from kgplugin.arrays import Doubles, Floats, Ints, chunks, run_starts
 from kgplugin.compiled import compiled
 from kgplugin.graph.adjacency import Adjacency, both_directions
-from kgplugin.models.predictor import Predictor
+from kgplugin.models.predictor import Predictor, can_score
 from kgplugin_connectors.errors import Error
 
 
@@ -23,12 +23,6 @@ def _count_rivals(scores: Floats, rows: Ints, marks: Floats, counts: Doubles) ->
             halves = np.int32(halves + np.int32(row[j] > mark) + np.int32(row[j] >= mark))
             faults = np.int32(faults + np.int32(row[j] != row[j]))
         counts[i] = np.nan if faults else halves / 2
-
-
-def can_score(predictor: Predictor, links: Ints) -> Bools:
-    ends = predictor.entities[links[:, 0]] & predictor.entities[links[:, 2]]
-    scorable: Bools = ends & predictor.relations[links[:, 1]] & (links >= 0).all(axis=1)
-    return scorable
 
 
 def filtered_ranks(predictor: Predictor, links: Ints, known: Adjacency) -> Doubles:

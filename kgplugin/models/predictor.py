@@ -21,3 +21,9 @@ class Predictor(Protocol):
 
         Higher is more plausible, and a row's softmax estimates how its answers are spread.
         """
+
+
+def can_score(predictor: Predictor, links: Ints) -> Bools:
+    ends = predictor.entities[links[:, 0]] & predictor.entities[links[:, 2]]
+    scorable: Bools = ends & predictor.relations[links[:, 1]] & (links >= 0).all(axis=1)
+    return scorable

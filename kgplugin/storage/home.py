@@ -12,12 +12,13 @@ from kgplugin.engine.terms import Terms
 from kgplugin.graph.builder import Pull
 from kgplugin.graph.names import Names
 from kgplugin.graph.snapshot import Snapshot
+from kgplugin.models.predictor import can_score
 from kgplugin.models.probability import LinkModel
 from kgplugin.models.trained import TrainedModel
 from kgplugin.storage.catalog import Catalog
 from kgplugin.storage.formats import read_json
 from kgplugin.storage.journal import RunFolders
-from kgplugin.storage.models import CheckpointFolder, load_model, save_model
+from kgplugin.storage.models import CheckpointFolder, interrupted, load_model, save_model
 from kgplugin.storage.snapshots import load_snapshot, save_snapshot
 from kgplugin_connectors.errors import WorkspaceError
 
@@ -32,6 +33,19 @@ class OpenModel:
     @cached_property
     def links(self) -> LinkModel:
         return self.trained.link_model(self.graph)
+
+    @cached_property
+    def notes(self) -> list[str]:
+        predictor = self.links.predictor
+        if predictor.entities.all() and predictor.relations.all():
+            return []
+        links = self.graph.links
+        unknown = int((~can_score(predictor, links)).sum())
+        advice = (
+            f"{unknown:,} of the graph's {len(links):,} links have an entity or relation that is "
+            "new to the model, and nothing is predicted for those. Run `kgplugin train` again."
+        )
+        return [advice] if unknown else []
 
 
 @dataclass
@@ -87,8 +101,7 @@ class Home:
         return CheckpointFolder(self.root / "checkpoints" / name)
 
     def interrupted(self) -> list[str]:
-        """The names of the models whose training can be resumed."""
-        return [path.parent.name for path in self.root.glob("checkpoints/*/state.safetensors")]
+        return interrupted(self.root / "checkpoints")
 
     def commit_graph(self, pull: Pull) -> None:
         # A new folder even for the same hash, so that syncing again repairs a damaged one.

@@ -77,6 +77,11 @@ def load_model(folder: Path) -> TrainedModel:
     )
 
 
+def interrupted(checkpoints: Path) -> list[str]:
+    """The names of the models whose training can be resumed."""
+    return sorted(path.parent.name for path in checkpoints.glob("*/state.safetensors"))
+
+
 @dataclass(frozen=True)
 class CheckpointFolder:
     folder: Path
@@ -84,9 +89,10 @@ class CheckpointFolder:
     def load(self) -> tuple[dict[str, Array], dict[str, Any]]:
         path = self.folder / "state.safetensors"
         if not path.exists():
+            others = " or ".join(f"--name {name}" for name in interrupted(self.folder.parent))
             raise WorkspaceError(
                 f"There is no interrupted training of {self.folder.name!r} to resume. "
-                "Train without --resume."
+                + (f"Did you mean {others}?" if others else "Train without --resume.")
             )
         with decoding(path, SafetensorError), safe_open(path, "np") as file:
             state = json.loads(file.metadata()["state"])

@@ -9,12 +9,17 @@ from typing import Any, Protocol, TypeAlias
 from kgplugin.options import WriteOptions
 from kgplugin_connectors.errors import Error, PartlyWrittenError, UnknownNameError
 from kgplugin_connectors.locations import open_sink, sink_origin
-from kgplugin_connectors.records import Origin, PredictedLink
+from kgplugin_connectors.records import RUN_TAG, Origin, PredictedLink
 
 Links: TypeAlias = list[PredictedLink]
 Proposals: TypeAlias = Sequence[Mapping[str, Any]]
 
 _UNTYPED_PATTERNS = "Your own patterns without a type, such as (a)-->(b), now match PREDICTED too."
+_BARE_MERGE = (
+    f"To keep a materialized link past undo, remove its {RUN_TAG} or give it a property. "
+    "A bare MERGE onto it cannot be seen."
+)
+_SKIPPED = "Skipped links were written before, are facts by now, or join nodes that no key finds."
 
 
 @dataclass(frozen=True)
@@ -66,7 +71,7 @@ class Job:
         self._target = None
         if options.to or not options.dry_run or (len(synced) == 1 and synced[0].is_store):
             self._target = sink_origin(options.to, synced)
-            open_sink(self._target)
+            open_sink(self._target, options.materialize)
 
     def preview(self, relations: list[str], rows: Proposals) -> list[str]:
         stale = _count(self._stale(self._run(relations), rows)) if self._target else 0
@@ -96,7 +101,9 @@ class Job:
         replaced = sink.retract(stale) if stale else []
         if len(replaced) < len(stale):
             journal.record(run, written, replaced)
-        warnings = [_UNTYPED_PATTERNS] if written and run.target.kind == "neo4j" else []
+        warnings = [_SKIPPED] if _count(written) < len(rows) else []
+        if written and run.target.kind == "neo4j":
+            warnings += [_UNTYPED_PATTERNS, *([_BARE_MERGE] if self._options.materialize else [])]
         return {
             "run": run.id,
             "written": _count(written),
@@ -108,7 +115,7 @@ class Job:
         }
 
     def _advice(self, rows: Proposals) -> list[str]:
-        if rows:
+        if rows or not self._options.min_score:
             return []
         return [
             f"No new link reaches the score {self._options.min_score:g}. See the best there are "
@@ -161,4 +168,11 @@ def undo(journal: Journal, run: Run) -> dict[str, Any]:
     restorable = [link for link in replaced if link.run in standing]
     restored = _count(sink.write(restorable)) if restorable else 0
     journal.mark(replace(run, undone=True))
-    return {"run": run.id, "removed": removed, "restored": restored, "target": run.target.location}
+    missing = run.id in standing and not removed and journal.links(run.id)
+    return {
+        "run": run.id,
+        "removed": removed,
+        "restored": restored,
+        "target": run.target.location,
+        "notes": ["Its links are not there: they were replaced, or moved."] if missing else [],
+    }

@@ -13,12 +13,13 @@ import torch
 from torch import Tensor
 
 from kgplugin.arrays import Floats, Ints
-from kgplugin.evaluation.ranks import can_score, filtered_ranks
+from kgplugin.evaluation.ranks import filtered_ranks
 from kgplugin.evaluation.report import index
 from kgplugin.graph.adjacency import Adjacency
 from kgplugin.graph.snapshot import Snapshot
 from kgplugin.graph.splits import split
 from kgplugin.models.embedding import Embedding, on_host
+from kgplugin.models.predictor import can_score
 from kgplugin.models.trained import TrainedModel
 from kgplugin.options import TrainOptions
 from kgplugin.progress import OnProgress, Progress
@@ -30,11 +31,15 @@ from kgplugin_connectors.errors import UsageError, WorkspaceError
 
 _MOST_VALIDATED = 4_000
 _VALIDATION_PRODUCTS = 5e10  # bounds validation on large graphs: links * entities * dim
+_VALIDATION_PRODUCTS_A_SECOND = 4e8  # of --time
 _SERVING_SHARE = 0.15  # of the steps, and of the time, spent again with the links held out
 _HELD_OUT_REPEATS = 3
 _CALIBRATION_VALIDATIONS = 3  # calibration takes about as long as this many validations
 _MARGIN_SECONDS = 1.5  # to save the model, and for the interpreter to start and stop
 _FEWEST_LINKS_FOR_THREADS = 4_000
+_CUT_SHORT = (
+    "The time ran out while validation was still improving. More would give a better model."
+)
 
 
 class Checkpoint(Protocol):
@@ -95,26 +100,25 @@ def _train(
     learner = Learner(settings, splits.train, {k: v.to(device) for k, v in tensors.items()})
     held_out = graph.links[~(observed := index(graph, splits.train)).holds(graph.links)]
 
-    end = (
-        started + options.time - min(_MARGIN_SECONDS, options.time / 3)
-        if options.time
-        else math.inf
-    )
-    serving_time = _SERVING_SHARE * (end - monotonic()) if options.time and len(held_out) else 0
     rng = np.random.default_rng(settings.seed)
     valid = splits.valid[can_score(learner.embedding("kept"), splits.valid)]
-    affordable = max(200, int(_VALIDATION_PRODUCTS / (len(graph.entities) * settings.dim)))
-    sample, known = (
-        rng.permutation(valid)[: min(_MOST_VALIDATED, affordable)],
-        index(graph, splits.train, valid),
-    )
+    products = min(_VALIDATION_PRODUCTS, (options.time or math.inf) * _VALIDATION_PRODUCTS_A_SECOND)
+    affordable = max(200, int(products / (len(graph.entities) * settings.dim)))
+    sample = rng.permutation(valid)[: min(_MOST_VALIDATED, affordable)]
+    known = index(graph, splits.train, valid)
+
+    end, available = math.inf, 0.0
+    if options.time:
+        record.validation_seconds = _warm_up(learner, sample, known)
+        # When starting has eaten the time, a late model is better than an untrained one.
+        available = max(started + options.time - _MARGIN_SECONDS - monotonic(), options.time / 3)
+        end = monotonic() + available
+    serving_time = _SERVING_SHARE * available if len(held_out) else 0
 
     def deadline() -> float:
         finishing = (1 + _CALIBRATION_VALIDATIONS) * record.validation_seconds
-        return end - serving_time - finishing
+        return end - serving_time - min(finishing, available / 3)
 
-    if len(sample) and options.time and not record.validation_seconds:
-        record.validation_seconds = _time_validation(learner, sample, known)
     most_steps = settings.epochs and settings.epochs * learner.steps_per_epoch
     if most_steps and record.steps >= most_steps:
         record.stopped = "epochs"
@@ -149,18 +153,22 @@ def _train(
         "triples_per_second": round(record.links / record.seconds),
         "validation_mrr": record.kept,
         "curve": record.curve,
+        "notes": [_CUT_SHORT] if record.stopped == "time" and record.gained == record.steps else [],
     }
     return TrainedModel(
         card, graph.entities, graph.relations, splits, measured, serving, calibration
     )
 
 
-def _time_validation(learner: Learner, sample: Ints, known: Adjacency) -> float:
-    """An estimate from a part of the sample, for sharing out the time."""
-    predictor, part = learner.embedding("current"), sample[:128]
-    filtered_ranks(predictor, part[:1], known)  # loads the kernel
+def _warm_up(learner: Learner, sample: Ints, known: Adjacency) -> float:
+    """Loads the kernels before the time is shared out, and estimates a validation's seconds."""
+    tiny = Learner.initial(learner.settings, entities=2, relations=1)
+    next(Learner(learner.settings, np.array([[0, 0, 1]]), tiny).steps(0))
+    if not len(part := sample[:128]):
+        return 0
+    filtered_ranks(learner.embedding("current"), part[:1], known)
     before = monotonic()
-    filtered_ranks(predictor, part, known)
+    filtered_ranks(learner.embedding("current"), part, known)
     return (monotonic() - before) * len(sample) / len(part)
 
 

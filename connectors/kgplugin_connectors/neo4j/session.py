@@ -9,9 +9,9 @@ import neo4j
 from neo4j import exceptions
 
 from kgplugin_connectors.errors import SourceError, UsageError
+from kgplugin_connectors.records import RUN_TAG
 
 FETCH_SIZE = 50_000
-RUN_TAG = "_kg_run"
 
 # Conditions on a relationship `r`. A tagged edge that has gained properties is a person's fact.
 IS_PREDICTION = "(type(r) = 'PREDICTED' AND r.run IS NOT NULL AND r.relation IS NOT NULL)"

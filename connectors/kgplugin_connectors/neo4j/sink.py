@@ -13,11 +13,10 @@ from kgplugin_connectors.neo4j.identity import label_and_key
 from kgplugin_connectors.neo4j.session import (
     IS_MATERIALIZED,
     IS_PREDICTION,
-    RUN_TAG,
     connected,
     quoted,
 )
-from kgplugin_connectors.records import Key, PredictedLink
+from kgplugin_connectors.records import RUN_TAG, Key, PredictedLink
 
 _BATCH = 5_000
 _ENDS = """

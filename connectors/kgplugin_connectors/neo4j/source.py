@@ -10,10 +10,11 @@ import pyarrow as pa
 from kgplugin_connectors.errors import SourceError
 from kgplugin_connectors.neo4j import identity
 from kgplugin_connectors.neo4j.identity import Node
-from kgplugin_connectors.neo4j.session import IS_MATERIALIZED, IS_PREDICTION, RUN_TAG, connected
+from kgplugin_connectors.neo4j.session import IS_MATERIALIZED, IS_PREDICTION, connected
 from kgplugin_connectors.rdf.statements import OUR_WRITES
 from kgplugin_connectors.records import (
     BATCH_ROWS,
+    RUN_TAG,
     Batch,
     Edges,
     Entities,
