@@ -1,3 +1,3 @@
-from kgplugin.cli.main import main
+from kgplugin.cli.main import console
 
-main()
+console()

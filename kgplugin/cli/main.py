@@ -47,10 +47,15 @@ def main(workspace: str | None) -> None:
 
     Start with `kgplugin demo`.
     """
+
+
+def console() -> None:
+    """Runs the command in a process of its own, which is ours to tune."""
     # On a busy machine, OpenMP's default of a long spin between steps halves training speed.
     if "OMP_WAIT_POLICY" not in os.environ:
         os.environ.setdefault("GOMP_SPINCOUNT", "5000")
     atexit.register(gc.freeze)  # collecting torch's objects on the way out takes half a second
+    main()
 
 
 def _reporting(verb: Callable[..., Result]) -> Callable[..., None]:
