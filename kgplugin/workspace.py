@@ -116,14 +116,15 @@ class Workspace:
         chosen, graph, home = check(options.TrainOptions, given | sizes), self.graph, self._home
         from kgplugin.training.job import train
         from kgplugin.training.settings import check_training
+        from kgplugin.training.threads import threads_for
 
         check_training(chosen)
-        if resume and not name and model == "auto" and len(home.interrupted()) == 1:
-            name = home.interrupted()[0]
+        if resume and not name and model == "auto" and len(waiting := home.interrupted()) == 1:
+            name = waiting[0]
         name = name or model
         checkpoint = home.checkpoint(name)
         busy = f"The model {name!r} is being trained already. Wait for that, or use another --name."
-        with home.catalog.lock(f"train-{name}", busy):
+        with home.catalog.lock(f"train-{name}", busy), threads_for(len(graph.links)):
             trained = train(graph, chosen, checkpoint, started, self._on_progress)
             home.commit_model(name, trained)
             checkpoint.discard()
@@ -252,9 +253,10 @@ class Workspace:
     def run(self, file: str | os.PathLike[str] = "kgplugin.yaml") -> Report:
         """Syncs, trains, evaluates and writes as a YAML file says. Paths start from its folder."""
         job, base = options.read_job(Path(file)), Path(file).parent
-        from kgplugin.training.settings import check_training
+        if job.train:
+            from kgplugin.training.settings import check_training
 
-        check_training(job.train or options.TrainOptions())
+            check_training(job.train)
         sources = [locate(source, base) for source in job.sync.sources]
         target = locate(job.write.to, base).location if job.write and job.write.to else None
         if job.write and (target or not job.write.dry_run):

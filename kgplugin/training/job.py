@@ -1,13 +1,10 @@
 """Trains a model on a snapshot: split, learn, calibrate, then learn the links held out."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict, replace
 from time import monotonic
 from typing import Any, Protocol
 
-import numba
 import numpy as np
 import torch
 from torch import Tensor
@@ -36,7 +33,6 @@ _SERVING_SHARE = 0.15  # of the steps, and of the time, spent again with the lin
 _HELD_OUT_REPEATS = 3
 _CALIBRATION_VALIDATIONS = 3  # calibration takes about as long as this many validations
 _MARGIN_SECONDS = 1.5  # to save the model, and for the interpreter to start and stop
-_FEWEST_LINKS_FOR_THREADS = 4_000
 _CUT_SHORT = (
     "The time ran out while validation was still improving. More would give a better model."
 )
@@ -48,32 +44,7 @@ class Checkpoint(Protocol):
     def save(self, tensors: dict[str, Floats], state: dict[str, Any]) -> None: ...
 
 
-@contextmanager
-def _threads(count: int) -> Iterator[None]:
-    """Numba and torch can share one OpenMP pool, so each is told after the other."""
-    before = torch.get_num_threads()
-    try:
-        numba.set_num_threads(min(count, numba.config.NUMBA_NUM_THREADS))
-        torch.set_num_threads(count)
-        yield
-    finally:
-        numba.set_num_threads(min(before, numba.config.NUMBA_NUM_THREADS))
-        torch.set_num_threads(before)
-
-
 def train(
-    graph: Snapshot,
-    options: TrainOptions,
-    checkpoint: Checkpoint,
-    started: float,
-    on_progress: OnProgress,
-) -> TrainedModel:
-    # Small steps gain nothing from threads, and on a busy machine lose much waiting for them.
-    with _threads(1 if len(graph.links) < _FEWEST_LINKS_FOR_THREADS else torch.get_num_threads()):
-        return _train(graph, options, checkpoint, started, on_progress)
-
-
-def _train(
     graph: Snapshot,
     options: TrainOptions,
     checkpoint: Checkpoint,

@@ -1,0 +1,24 @@
+"""How many threads training uses."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numba
+import torch
+
+_FEWEST_LINKS = 4_000
+
+
+@contextmanager
+def threads_for(links: int) -> Iterator[None]:
+    """Numba and torch can share one OpenMP pool, so each is told after the other."""
+    before = torch.get_num_threads()
+    # Small steps gain nothing from threads, and on a busy machine lose much waiting for them.
+    count = 1 if links < _FEWEST_LINKS else before
+    try:
+        numba.set_num_threads(min(count, numba.config.NUMBA_NUM_THREADS))
+        torch.set_num_threads(count)
+        yield
+    finally:
+        numba.set_num_threads(min(before, numba.config.NUMBA_NUM_THREADS))
+        torch.set_num_threads(before)
