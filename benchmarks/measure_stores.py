@@ -9,6 +9,8 @@ from kgplugin_connectors.neo4j.session import FETCH_SIZE
 from kgplugin_connectors.neo4j.source import NODES, RELATIONSHIPS
 from local_servers import neo4j_server
 
+ONE_A_ROW = "MATCH (a)-[r]->(b) RETURN elementId(a), type(r), elementId(b), properties(r)"
+
 
 def ntriples(bench):
     file = bench.scratch / "train.nt"
@@ -27,12 +29,14 @@ def neo4j_sync(bench):
         os.environ.update(NEO4J_USERNAME="neo4j", NEO4J_PASSWORD=database.password)
         database.load_triples(bench.data / "train.tsv.gz")
 
-        def stream():
+        def stream(relationships):
             with database.driver.session(fetch_size=FETCH_SIZE) as session:
-                for query in (NODES, RELATIONSHIPS):
+                for query in (NODES, relationships):
                     deque(session.run(query), maxlen=0)
 
         workspace = Workspace(bench.scratch / "from-neo4j")
-        turns = [(seconds(stream), seconds(workspace.sync, database.url)) for _ in range(3)]
-    peer, ours = map(min, zip(*turns, strict=True))
+        jobs = (workspace.sync, database.url), (stream, RELATIONSHIPS), (stream, ONE_A_ROW)
+        turns = [[seconds(*job) for job in jobs] for _ in range(3)]
+    ours, peer, usual = map(min, zip(*turns, strict=True))
+    yield time_row("Seconds to sync from Neo4j; the driver with a row a relationship", ours, usual)
     yield time_row("Seconds to sync from Neo4j; the driver discarding the same rows", ours, peer)

@@ -284,3 +284,12 @@ def test_connection_faults_are_explained_and_no_password_is_kept(cli, neo4j, tmp
     monkeypatch.setenv("NEO4J_PASSWORD", "not the password")
     assert "NEO4J_PASSWORD" in cli("sync", neo4j.url, status=1).stderr
     assert contents(tmp_path / "workspace") == before
+
+
+def test_a_hub_is_read_whole_beside_ordinary_nodes(ws, neo4j):
+    neo4j.run(
+        "CREATE (hub:N {id: -1}) WITH hub UNWIND range(0, 10000) AS n "
+        "CREATE (hub)-[:HAS {n: n}]->(:N {id: n})-[:OF]->(hub)"
+    )
+    assert ws.sync(neo4j.url)["triples_by_relation"] == {"HAS": 10_001, "OF": 10_001}
+    assert ("N:-1", "HAS", "N:7", '{"n": 7}') in spelled(ws.graph, "edges")

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from typing import Any
 
 import neo4j
-import pyarrow as pa
+import pyarrow.compute as pc
 
 from kgplugin_connectors.errors import SourceError
 from kgplugin_connectors.neo4j import identity
@@ -16,6 +16,7 @@ from kgplugin_connectors.records import (
     BATCH_ROWS,
     RUN_TAG,
     Batch,
+    Column,
     Edges,
     Entities,
     Key,
@@ -28,10 +29,20 @@ from kgplugin_connectors.records import (
 from kgplugin_connectors.values import spell, spell_properties
 
 NODES = "MATCH (n) RETURN elementId(n), labels(n), properties(n)"
+_MOST_GROUPED = 10_000  # a hub's relationships would make a row too large for the server's heap
+# The driver's cost is mostly for each row, so a node's relationships travel together.
+_PROPERTIES = f"CASE WHEN {IS_PREDICTION} OR {IS_MATERIALIZED} THEN false ELSE properties(r) END"
 RELATIONSHIPS = f"""
-MATCH (a)-[r]->(b)
-RETURN elementId(a), type(r), elementId(b),
-       CASE WHEN {IS_PREDICTION} OR {IS_MATERIALIZED} THEN null ELSE properties(r) END
+MATCH (a) WITH a, COUNT {{ (a)-->() }} > {_MOST_GROUPED} AS hub
+CALL {{
+    WITH a, hub WITH a WHERE NOT hub MATCH (a)-[r]->(b)
+    RETURN collect(type(r)) AS types, collect(elementId(b)) AS tails, collect({_PROPERTIES}) AS maps
+    UNION ALL
+    WITH a, hub WITH a WHERE hub MATCH (a)-[r]->(b)
+    RETURN [type(r)] AS types, [elementId(b)] AS tails, [{_PROPERTIES}] AS maps
+}}
+WITH * WHERE types <> []
+RETURN elementId(a), types, tails, maps
 """
 _CONSTRAINTS = """
 SHOW CONSTRAINTS YIELD type, entityType, labelsOrTypes, properties
@@ -62,9 +73,11 @@ class Neo4jSource:
                 for start in range(0, len(nodes), BATCH_ROWS):
                     part = slice(start, start + BATCH_ROWS)
                     yield from _node_batches(ids[part], nodes[part])
-                positions = {node.element: position for position, node in enumerate(nodes)}
+                elements = column([node.element for node in nodes])
                 del nodes
-                yield from _edge_batches(iter(transaction.run(RELATIONSHIPS)), positions, ids)
+                yield from _edge_batches(
+                    iter(transaction.run(RELATIONSHIPS)), elements, column(ids)
+                )
         yield Origin("neo4j", self.url, keys)
 
 
@@ -91,29 +104,33 @@ def _node_batches(ids: list[str], nodes: list[Node]) -> Iterator[Batch]:
         yield Literals(*map(column, zip(*literals, strict=True)))
 
 
-def _edge_batches(
-    rows: Iterator[neo4j.Record], positions: dict[str, int], ids: list[str]
-) -> Iterator[Batch]:
-    entities = column(ids)
+def _edge_batches(rows: Iterator[neo4j.Record], elements: Column, ids: Column) -> Iterator[Batch]:
     while True:
-        heads, relations, tails, spelled, ours = [], [], [], [], 0
+        heads, relations, tails, maps = [], [], [], []
         # Record's own iterator checks each field in Python, which costs as much as all the rest.
-        for head, relation, tail, properties in map(tuple.__iter__, islice(rows, BATCH_ROWS)):
-            if properties is None:
-                ours += 1
-                continue
-            properties.pop(RUN_TAG, None)
-            heads.append(positions.get(head))
-            relations.append(relation)
-            tails.append(positions.get(tail))
-            spelled.append(spell_properties(properties))
-        if not heads and not ours:
+        for head, types, ends, properties in map(tuple.__iter__, rows):
+            heads += [head] * len(types)
+            relations += types
+            tails += ends
+            maps += properties
+            if len(heads) >= max(BATCH_ROWS, len(ids)):  # each batch looks all the nodes up
+                break
+        if not heads:
             return
-        ends = [entities.take(pa.array(end, pa.int64())) for end in (heads, tails)]
-        if any(end.null_count for end in ends):
+        spelled = column(
+            [_spell(each) if each else None if each is False else "{}" for each in maps]
+        )
+        both = ids.take(pc.index_in(column(heads + tails), elements))
+        if both.null_count:
             raise SourceError(
                 "Nodes were added to the database while it was being read, so the snapshot "
                 "would be incomplete. Run sync again, at a quieter time if this repeats."
             )
-        yield Skipped(OUR_WRITES, ours)
-        yield Edges(ends[0], column(relations), ends[1], column(spelled))
+        yield Skipped(OUR_WRITES, spelled.null_count)
+        columns = both[: len(heads)], column(relations), both[len(heads) :], spelled
+        yield Edges(*(part.filter(spelled.is_valid()) for part in columns))
+
+
+def _spell(properties: dict[str, Any]) -> str:
+    properties.pop(RUN_TAG, None)
+    return spell_properties(properties)

@@ -1,0 +1,45 @@
+"""Each archive holds a workspace that a release wrote, and what that release answered from it."""
+
+import json
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from kgplugin import Workspace
+
+
+@pytest.fixture(
+    params=sorted((Path(__file__).parent / "released").glob("*.tar.xz")), ids=lambda p: p.name
+)
+def released(request, tmp_path):
+    with tarfile.open(request.param) as archive:
+        archive.extractall(tmp_path, filter="data")
+    return Workspace(tmp_path / "workspace"), json.loads((tmp_path / "expected.json").read_text())
+
+
+def test_its_graph_and_models_answer_as_they_did(released):
+    ws, expected = released
+    assert ws.info()["hash"] == expected["hash"]
+    assert [row["model"] for row in ws.models()] == list(expected["models"])
+    for name, then in expected["models"].items():
+        assert ws.evaluate(name)["mrr"] == pytest.approx(then["mrr"], abs=1e-3)
+        rows = ws.predict("Peru", "language", model=name, top=5)
+        assert [row["tail"] for row in rows] == [row["tail"] for row in then["predict"]]
+
+
+def test_its_runs_can_be_undone(released, tmp_path):
+    ws, _ = released
+    (record,) = ws.path.glob("runs/*/run.json")
+    run = json.loads(record.read_text())
+    run["target"]["location"] = str(tmp_path / "links.tsv")
+    record.write_text(json.dumps(run))
+    written = len((tmp_path / "links.tsv").read_text().splitlines()) - 1
+    assert ws.undo(run["id"])["removed"] == written > 0
+
+
+def test_it_takes_a_new_model_beside_the_old(released):
+    ws, expected = released
+    ws.train("distmult", dim=8, epochs=1)
+    assert [row["model"] for row in ws.models()] == [*expected["models"], "distmult"]
+    assert ws.predict("Peru", "language").model == "auto"
