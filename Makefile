@@ -3,10 +3,10 @@ BIN := .venv/bin
 
 .PHONY: demo test lint benchmark wheel install
 
-demo: .venv/base
+demo: .venv/base .venv/kernels
 	$(BIN)/kgplugin demo
 
-test: .venv/dev
+test: .venv/dev .venv/kernels
 	@command -v java >/dev/null || echo "No JDK was found. The Neo4j tests need Java 17 or 21." >&2
 	@command -v mvn >/dev/null || echo "Maven was not found. The Neo4j tests need it once." >&2
 	$(BIN)/pytest
@@ -17,7 +17,7 @@ lint: .venv/dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmark: .venv/dev
+benchmark: .venv/dev .venv/kernels
 	$(BIN)/python benchmarks/run.py $(ONLY)
 
 wheel: .venv/dev
@@ -36,6 +36,11 @@ install_into_venv = $(BIN)/uv pip install --quiet --compile-bytecode --python $(
 .venv/dev: pyproject.toml | $(BIN)/uv
 	$(call install_into_venv,".[dev]")
 	@touch $@ .venv/base
+
+# Numba's cache does not notice a change to a kernel that is called from another file.
+.venv/kernels: $(shell grep -rl --include='*.py' @compiled kgplugin) | $(BIN)/uv
+	@find kgplugin -name '*.nb[ic]' -delete
+	@touch $@
 
 $(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed. Name one, as in: make PYTHON=python3.12")'

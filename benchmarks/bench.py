@@ -19,6 +19,7 @@ DIM = 256  # real numbers per entity
 class Bench:
     def __init__(self, data, scratch):
         self.data, self.scratch, self.threads = data, scratch, torch.get_num_threads()
+        scratch.mkdir(parents=True, exist_ok=True)
         for split in ("train", "valid", "test"):
             text = gzip.decompress((data / f"{split}.tsv.gz").read_bytes())
             (scratch / f"{split}.tsv").write_bytes(text)

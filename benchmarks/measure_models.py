@@ -11,13 +11,15 @@ import torch
 from bench import DIM, rate_row, seconds, time_row
 from kgplugin import Workspace
 from kgplugin.evaluation.ranks import filtered_ranks
-from kgplugin.evaluation.report import evaluate
+from kgplugin.evaluation.report import Exam
 from kgplugin.graph.adjacency import Adjacency
+from kgplugin.graph.splits import split
 from kgplugin.models.embedding import Embedding
 from kgplugin.models.scorers import SCORERS
 from kgplugin.options import TrainOptions
 from kgplugin.training.learner import Learner
 from kgplugin.training.settings import choose
+from measure_blend import trained
 
 BIGGRAPH_SETUPS = {"its example's settings": 50, "negatives shared by its batch": 0}
 
@@ -65,7 +67,7 @@ def biggraph_mrr(graph, out):
         np.ones(len(graph.entities), bool),
         np.ones(len(graph.relations), bool),
     )
-    return evaluate(graph, model, graph.links, graph.links[:0])["mrr"]
+    return Exam(graph, split(graph)).mrr(model)
 
 
 def product_share(bench):
@@ -97,13 +99,19 @@ def ranking(bench):
 
 
 def prediction(bench):
-    model, lines = bench.model, (bench.scratch / "test.tsv").read_text().splitlines()
-    workspace = Workspace(bench.workspace.path)
-    ours = statistics.median(
-        seconds(workspace.predict, *line.split("\t")[:2], model=model) for line in lines[:300]
-    )
+    lines = (bench.scratch / "test.tsv").read_text().splitlines()[:300]
+    models = {
+        "ComplEx": (bench.workspace, bench.model),
+        "`auto`": (trained(bench, "fb15k-237"), None),
+    }
     peer = bench.peer("pykeen", "predict", bench.scratch, bench.threads, DIM)
-    yield time_row("Milliseconds for one `ws.predict`; PyKEEN", 1000 * ours, 1000 * peer["seconds"])
+    for kind, (workspace, model) in models.items():
+        fresh = Workspace(workspace.path)
+        ours = statistics.median(
+            seconds(fresh.predict, *line.split("\t")[:2], model=model) for line in lines
+        )
+        what = f"Milliseconds for one `ws.predict`, {kind}; PyKEEN"
+        yield time_row(what, 1000 * ours, 1000 * peer["seconds"])
 
 
 class _FixedScores:

@@ -1,21 +1,29 @@
-"""Runs kgplugin and its peers on FB15k-237, one after the other, and prints the ratios.
+"""Runs kgplugin and its peers one after the other, and prints the ratios.
 
-Usage: KGPLUGIN_DATA=DIR make benchmark [ONLY="rank predict"]
-DIR/fb15k-237 holds train.tsv.gz, valid.tsv.gz and test.tsv.gz. Leave the machine idle.
+Usage: KGPLUGIN_DATA=DIR make benchmark [ONLY="rank accuracy:umls"] [KEEP=FOLDER]
+DIR/fb15k-237 and the other graphs' folders hold train.tsv.gz, valid.tsv.gz and test.tsv.gz.
+With KEEP, trained models stay there for later measurements. Leave the machine idle.
 """
 
 import os
 import platform
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import torch
 
+import measure_blend
 import measure_models
 import measure_stores
 from bench import Bench
 from kgplugin.training.softmax import has_bfloat16
+
+
+def for_each(graphs, measure):
+    return {f"{measure.__name__}:{graph}": partial(measure, graph=graph) for graph in graphs}
+
 
 MEASUREMENTS = {
     "ranks": measure_models.equal_ranks,
@@ -23,14 +31,24 @@ MEASUREMENTS = {
     "products": measure_models.product_share,
     "distance": measure_models.distance_training,
     "rank": measure_models.ranking,
-    "predict": measure_models.prediction,
     "ntriples": measure_stores.ntriples,
     "neo4j": measure_stores.neo4j_sync,
+    "plain": measure_blend.plain_training,
+    **for_each(measure_blend.GRAPHS, measure_blend.accuracy),
+    "predict": measure_models.prediction,
+    **for_each(["fb15k-237", "codex-m"], measure_blend.calibration),
+    **for_each(["codex-s", "codex-m"], measure_blend.classification),
+    "holdouts": measure_blend.holdouts,
+    "audit": measure_blend.audit,
+    "random": measure_blend.random_links,
 }
 
 
 def main(names):
-    if unknown := set(names) - MEASUREMENTS.keys():
+    groups = {
+        name: [key for key in MEASUREMENTS if name in (key, key.split(":")[0])] for name in names
+    }
+    if unknown := [name for name, keys in groups.items() if not keys]:
         sys.exit(f"Unknown measurement {unknown.pop()}. Choose from {' '.join(MEASUREMENTS)}.")
     data = Path(os.environ.get("KGPLUGIN_DATA", ".")) / "fb15k-237"
     if not (data / "train.tsv.gz").exists():
@@ -40,8 +58,8 @@ def main(names):
     print(f"{platform.machine()} {bfloat16} bf16, {threads} threads, torch {torch.__version__}\n")
     print("| What | kgplugin | Peer | Ratio |\n|---|---|---|---|", flush=True)
     with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(data, Path(scratch))
-        for name in names or MEASUREMENTS:
+        bench = Bench(data, Path(os.environ.get("KEEP") or scratch))
+        for name in [key for keys in groups.values() for key in keys] or MEASUREMENTS:
             for row in MEASUREMENTS[name](bench):
                 print("| " + " | ".join(row) + " |", flush=True)
 

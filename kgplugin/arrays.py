@@ -1,15 +1,18 @@
 """Array types, and the vectorised idioms that several layers share."""
 
+import sys
 from collections.abc import Iterator, Sequence
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 Ints: TypeAlias = NDArray[np.int64]
+Codes: TypeAlias = NDArray[np.int32]
 Floats: TypeAlias = NDArray[np.float32]
 Doubles: TypeAlias = NDArray[np.float64]
 Bools: TypeAlias = NDArray[np.bool_]
+Columns = TypeVar("Columns")
 
 SCORES_PER_CHUNK = 8_000_000  # 32 MB of scores at a time
 
@@ -42,15 +45,23 @@ def contains(ordered: Ints, values: Ints) -> Bools:
     return found
 
 
-def chunks(rows: int, width: int) -> Iterator[slice]:
+def chunks(rows: int, width: int, most: int = sys.maxsize) -> Iterator[slice]:
     """Slices of rows such that a [rows, width] block of scores stays small."""
-    size = max(1, SCORES_PER_CHUNK // max(1, width))
+    size = max(1, min(most, SCORES_PER_CHUNK // max(1, width)))
     return (slice(start, min(rows, start + size)) for start in range(0, rows, size))
+
+
+def stacked(parts: Sequence[Columns]) -> Columns:
+    """Joins dataclasses whose fields are arrays."""
+    columns = zip(*(vars(part).values() for part in parts), strict=True)
+    return type(parts[0])(*map(np.concatenate, columns))
 
 
 def top_columns(scores: Floats | Doubles, count: int) -> Ints:
     """The columns of each row's `count` highest scores, in no order."""
     width = scores.shape[1]
+    if not (count and width):
+        return np.empty((len(scores), 0), np.int64)
     cut = width - min(count, width)
     return np.argpartition(scores, cut, axis=1)[:, cut:]
 

@@ -2,10 +2,18 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import yaml
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
 from kgplugin_connectors.errors import UsageError, suggestion
 
@@ -34,6 +42,12 @@ def _comma_separated(value: Any) -> Any:
     if isinstance(parts, list | tuple) and len(set(map(str, parts))) != 3:
         raise ValueError("name three different columns, for head, relation and tail")
     return parts
+
+
+def _web_page(path: str | None) -> str | None:
+    if path is not None and Path(path).suffix.lower() not in (".html", ".htm"):
+        raise ValueError("the report is a web page, so name a file that ends in .html")
+    return path
 
 
 Count = Annotated[int, Field(ge=1)]
@@ -83,10 +97,16 @@ class TrainOptions(Options):
     seed: Annotated[int, Field(ge=0, lt=2**63)] | None = None
     device: str = "auto"
     resume: bool = False
+    relation: Texts = []
+    holdout: Annotated[float, Field(gt=0, le=0.3)] | None = None
+    split_by: str | None = None
 
 
 class EvaluateOptions(Options):
     on: str | None = None
+    relation: Texts = []
+    report: Annotated[str | None, AfterValidator(_web_page)] = None
+    parts: bool = False
 
     @model_validator(mode="before")
     @classmethod
@@ -101,9 +121,16 @@ class RowOptions(Options):
     min_score: Probability | None = None
 
 
+class ListOptions(Options):
+    top: Annotated[int, Field(ge=0)]
+    relation: Texts = []
+    order: Literal["least", "most"] | None = None
+    kind: Literal["all", "paths", "constants"] = "all"
+
+
 class WriteOptions(Options):
     relation: Texts = []
-    min_score: Probability = 0.5
+    min_score: Probability | None = None
     top: Count = 10
     dry_run: bool = False
     materialize: bool = False

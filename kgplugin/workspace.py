@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from pathlib import Path
 from time import monotonic
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from kgplugin.graph.summary import summarise
 from kgplugin.options import check
 from kgplugin.progress import OnProgress
 from kgplugin.results import Report, Rows
-from kgplugin.storage.home import Home
+from kgplugin.storage.home import Home, OpenGraph, OpenModel
 from kgplugin.tasks import predict as predicting
 from kgplugin.tasks import writeback
 from kgplugin.tasks.sync import read_sources
@@ -25,6 +25,7 @@ from kgplugin_connectors.locations import locate, open_sink, sink_origin
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+Place: TypeAlias = str | os.PathLike[str]
 
 
 def _verb(method: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -44,15 +45,26 @@ def _given(**arguments: Any) -> dict[str, Any]:
     return {name: value for name, value in arguments.items() if value is not None}
 
 
+def _explain(
+    links: list[dict[str, Any]], opened: OpenGraph, chosen: OpenModel, stored: bool = False
+) -> None:
+    from kgplugin.tasks.explain import Explainer
+
+    model = chosen.bound
+    Explainer(model, opened.names, (stored and model.judge) or model.predictor).annotate(links)
+
+
+def _links(rows: list[dict[str, Any]], chosen: OpenModel, explained: bool) -> Rows:
+    return Rows(rows, predicting.COLUMNS + ["explanation"] * explained, chosen.name, chosen.notes)
+
+
 class Workspace:
     """A folder that holds a snapshot of a graph, its models, and a record of what was written.
 
     `path` defaults to $KGPLUGIN_WORKSPACE, else ./.kgplugin. Long jobs call `on_progress`.
     """
 
-    def __init__(
-        self, path: str | os.PathLike[str] | None = None, on_progress: OnProgress = lambda _: None
-    ) -> None:
+    def __init__(self, path: Place | None = None, on_progress: OnProgress = lambda _: None) -> None:
         path = path or os.environ.get("KGPLUGIN_WORKSPACE") or ".kgplugin"
         self.path = user_path(path).absolute()
         self._home, self._on_progress = Home(self.path), on_progress
@@ -108,10 +120,14 @@ class Workspace:
         seed: int | None = None,
         device: str = "auto",
         resume: bool = False,
+        relation: str | Sequence[str] | None = None,
+        holdout: float | None = None,
+        split_by: str | None = None,
     ) -> Report:
         """Trains a model of the kind `model`, and saves it as `name`, by default its kind."""
         started = monotonic()
         sizes = _given(epochs=epochs, dim=dim, negatives=negatives, seed=seed)
+        sizes |= _given(relation=relation, holdout=holdout, split_by=split_by)
         given = _given(model=model, name=name, time=time, device=device, resume=resume)
         chosen, graph, home = check(options.TrainOptions, given | sizes), self.graph, self._home
         from kgplugin.training.job import train
@@ -140,7 +156,7 @@ class Workspace:
             with catalog.changing() as contents:
                 contents.default_model = use
         fields, default = (
-            ["kind", "epochs", "validation_mrr", "trained"],
+            ["kind", "epochs", "validation_mrr", "calibrated", "trained"],
             catalog.current().default_model,
         )
         rows = [
@@ -151,20 +167,23 @@ class Workspace:
 
     @_verb
     def evaluate(
-        self, model: str | None = None, *, on: str | os.PathLike[str] | None = None
+        self,
+        model: str | None = None,
+        *,
+        on: Place | None = None,
+        relation: str | Sequence[str] | None = None,
+        report: Place | None = None,
+        parts: bool = False,
     ) -> Report:
         """Filtered ranking of the test links, of this graph or of the split folder `on`."""
-        chosen = self._home.open_model(self._home.open_graph(), model)
-        from kgplugin.evaluation.report import evaluate
+        from kgplugin.tasks.evaluate import evaluate
 
-        graph, trained = chosen.graph, chosen.trained
+        given = _given(relation=relation, report=report and os.fspath(report), parts=parts)
+        wanted, graph = check(options.EvaluateOptions, given), self.graph
+        chosen = self._home.open_model(self._home.open_graph(), model)
         if on is not None:
             graph = read_sources([on], options.ReadOptions(), [], self._on_progress).graph
-        train, test = (
-            trained.recode(part, graph) for part in (trained.splits.train, trained.splits.test)
-        )
-        predictor = trained.bind(graph, hide_held_out=True)
-        return Report(model=chosen.name, **evaluate(graph, predictor, train, test))
+        return Report(evaluate(chosen.name, chosen.bound.trained, graph, wanted, self._on_progress))
 
     @_verb
     def predict(
@@ -175,21 +194,31 @@ class Workspace:
         *,
         top: int = 10,
         min_score: float | None = None,
+        type: str | None = None,
+        explain: bool = False,
         model: str | None = None,
     ) -> Rows:
-        """New links that fit the parts given, best first."""
+        """New links that fit the parts given, best first. `type` narrows the end predicted."""
         limits = check(options.RowOptions, {"top": top, "min_score": min_score})
         opened = self._home.open_graph()
         chosen = self._home.open_model(opened, model)
-        codes = opened.names.of_link(head, relation, tail)
+        codes, among = opened.names.of_link(head, relation, tail), opened.names.of_type(type)
         rows = predicting.predict(
-            opened.graph, chosen.links, *codes, limits.top, limits.min_score or 0
+            opened.graph, chosen.bound.links, *codes, limits.top, limits.min_score or 0, among
         )
-        return Rows(rows, predicting.COLUMNS, chosen.name, chosen.notes)
+        if explain:
+            _explain(rows, opened, chosen)
+        return _links(rows, chosen, explain)
 
     @_verb
     def query(
-        self, text: str, *, top: int = 10, min_score: float | None = None, model: str | None = None
+        self,
+        text: str,
+        *,
+        top: int = 10,
+        min_score: float | None = None,
+        explain: bool = False,
+        model: str | None = None,
     ) -> Rows:
         """Every stored answer to a SPARQL or Cypher query, then the `top` predicted ones."""
         from kgplugin.algebra.parse import RESERVED, parse
@@ -200,13 +229,81 @@ class Workspace:
         answerer = Answerer(opened.facts, parse(text), strict=limits.top > 0)
         chosen = self._home.open_model(opened, model) if limits.top else None
         answers = answerer.answer(
-            chosen.links if chosen else None, limits.top, limits.min_score or 0
+            chosen.bound.links if chosen else None, limits.top, limits.min_score or 0
         )
+        if explain and chosen:
+            guesses = [e for row in answers.rows for e in row["_evidence"] if e["predicted"]]
+            _explain(guesses, opened, chosen)
         notes = [f"LIMIT hid {answers.hidden} predicted rows."] if answers.hidden else []
         notes += chosen.notes if chosen else []
         return Rows(
             answers.rows, [*answerer.names, *RESERVED], chosen.name if chosen else None, notes
         )
+
+    @_verb
+    def rules(
+        self,
+        relation: str | Sequence[str] | None = None,
+        *,
+        top: int = 20,
+        kind: str = "all",
+        model: str | None = None,
+    ) -> Rows:
+        """The model's surest rules: `paths`, those with `constants`, or `all`."""
+        from kgplugin.tasks.rules import COLUMNS, Speller, list_rules
+
+        limits = check(options.ListOptions, _given(relation=relation, top=top, kind=kind))
+        opened = self._home.open_graph()
+        chosen = self._home.open_rules(opened, model)
+        assert chosen.bound.rules
+        speller, codes = (
+            Speller(opened.names, chosen.bound.rules),
+            opened.names.of_relations(limits.relation),
+        )
+        return Rows(list_rules(speller, codes, limits.kind, limits.top), COLUMNS, chosen.name)
+
+    @_verb
+    def audit(
+        self,
+        entity: str | None = None,
+        *,
+        relation: str | Sequence[str] | None = None,
+        top: int = 20,
+        order: str | None = None,
+        explain: bool = False,
+        model: str | None = None,
+    ) -> Rows:
+        """Stored facts, `least` plausible first; those of one entity, `most` plausible first."""
+        from kgplugin.tasks.audit import audit
+
+        limits = check(options.ListOptions, _given(relation=relation, top=top, order=order))
+        opened = self._home.open_graph()
+        chosen = self._home.open_rules(opened, model)
+        judge, code = chosen.bound.judge, opened.names.of_link(entity, None, None)[0]
+        assert judge
+        most_first = limits.order == "most" if limits.order else entity is not None
+        relations = opened.names.of_relations(limits.relation)
+        rows = audit(
+            opened.graph, judge, code, relations, most_first, limits.top, self._on_progress
+        )
+        if explain:
+            _explain(rows, opened, chosen, stored=True)
+        return _links(rows, chosen, explain)
+
+    @_verb
+    def similar(
+        self, entity: str, *, top: int = 10, type: str | None = None, model: str | None = None
+    ) -> Rows:
+        """The entities most like one, with the cosine between them."""
+        from kgplugin.tasks.similar import COLUMNS, similar
+
+        limits, opened = check(options.ListOptions, {"top": top}), self._home.open_graph()
+        chosen, code = (
+            self._home.open_model(opened, model),
+            opened.names.require("entities", str(entity)),
+        )
+        rows = similar(chosen.bound, code, limits.top, opened.names.of_type(type))
+        return Rows(rows, COLUMNS, chosen.name)
 
     @_verb
     def write(
@@ -217,7 +314,7 @@ class Workspace:
         top: int | None = None,
         dry_run: bool = False,
         materialize: bool = False,
-        to: str | os.PathLike[str] | None = None,
+        to: Place | None = None,
         model: str | None = None,
     ) -> Report | Rows:
         """Writes, or only lists, each head's `top` (10) links that reach `min_score` (0.5)."""
@@ -226,21 +323,31 @@ class Workspace:
             options.WriteOptions, given | {"dry_run": dry_run, "materialize": materialize}
         )
         home, opened = self._home, self._home.open_graph()
-        chosen = home.open_model(opened, model)
-        relations = sorted({opened.names.require("relations", name) for name in limits.relation})
+        chosen, relations = (
+            home.open_model(opened, model),
+            opened.names.of_relations(limits.relation),
+        )
+        limits = writeback.with_threshold(
+            limits, chosen.name, chosen.bound.trained.card["calibrated"]
+        )
         job = writeback.Job(
             home.journal, home.catalog.current().origins, chosen.name, chosen.folder, limits
         )
         rows = predicting.propose(
-            opened.graph, chosen.links, relations, limits.top, limits.min_score, self._on_progress
+            opened.graph,
+            chosen.bound.links,
+            relations,
+            limits.top,
+            limits.min_score or 0,
+            self._on_progress,
         )
         selected = [opened.graph.relations[code] for code in relations]
+        notes = [*([] if relations else predicting.left_out(opened.graph)), *chosen.notes]
         if dry_run:
-            notes = [*job.preview(selected, rows), *chosen.notes]
-            return Rows(rows, predicting.COLUMNS, chosen.name, notes)
+            return Rows(rows, predicting.COLUMNS, chosen.name, job.preview(selected, rows) + notes)
         with home.catalog.lock("write"):
             report = job.write(selected, rows)
-        return Report(report, notes=[*report["notes"], *chosen.notes])
+        return Report(report, notes=report["notes"] + notes)
 
     @_verb
     def undo(self, run: str) -> Report:
@@ -250,7 +357,7 @@ class Workspace:
             return Report(writeback.undo(self._home.journal, found))
 
     @_verb
-    def run(self, file: str | os.PathLike[str] = "kgplugin.yaml") -> Report:
+    def run(self, file: Place = "kgplugin.yaml") -> Report:
         """Syncs, trains, evaluates and writes as a YAML file says. Paths start from its folder."""
         job, base = options.read_job(Path(file)), Path(file).parent
         if job.train:
@@ -263,14 +370,18 @@ class Workspace:
             open_sink(sink_origin(target, sources), job.write.materialize)  # fails early, if at all
         locations = [source.location for source in sources]
         report = Report(sync=self.sync(locations, key=job.sync.key, columns=job.sync.columns))
-        for relation in job.write.relation if job.write else ():
-            self._home.open_graph().names.require("relations", relation)
+        for step in (job.evaluate, job.write):
+            self._home.open_graph().names.of_relations(step.relation if step else ())
         name = None
         if job.train:
             report["train"] = self.train(**job.train.model_dump())
             name = report["train"]["model"]
         if job.evaluate:
-            report["evaluate"] = self.evaluate(name, on=job.evaluate.on and base / job.evaluate.on)
+            wanted = job.evaluate.model_dump()
+            wanted |= {
+                key: base / user_path(wanted[key]) for key in ("on", "report") if wanted[key]
+            }
+            report["evaluate"] = self.evaluate(name, **wanted)
         if job.write:
             limits = job.write.model_dump(exclude={"to"})
             report["write"] = self.write(**limits, to=target, model=name)

@@ -27,11 +27,14 @@ class FixedModel:
     def __init__(self, graph, seed):
         self.chances = np.random.default_rng(seed).uniform(0.01, 0.9, (6, 3, 6)).astype(np.float32)
         self.chances[tuple(graph.links.T)] = 1
-        self.domains = graph.domains
+        self.domains, self.rows_are_exact = graph.domains, bool(seed % 2)
 
     def probabilities(self, entities, directed):
         table = self.chances[:, directed // 2]
         return (table.T if directed % 2 else table)[entities]
+
+    def of(self, entities, directed, answers):
+        return self.probabilities(entities, directed)[np.arange(len(entities)), answers]
 
 
 def either(*chances):

@@ -22,6 +22,11 @@ _MODEL = click.option(
 )
 _TOP = click.option("--top", type=int, default=10, show_default=True, help="Most predicted rows.")
 _MIN_SCORE = click.option("--min-score", type=float, metavar="P", help="Leave out lower scores.")
+_RELATIONS = click.option("--relation", multiple=True, help="Only this relation; may be repeated.")
+_TYPE = click.option("--type", help="Only entities with this label or class.")
+_EXPLAIN = click.option(
+    "--explain", is_flag=True, help="Show the rules and paths behind each score."
+)
 
 
 class _Commands(click.Group):
@@ -69,7 +74,7 @@ def _reporting(verb: Callable[..., Result]) -> Callable[..., None]:
         show_default=True,
     )
     @wraps(verb)
-    def command(style: str, explain: bool = False, **arguments: Any) -> None:
+    def command(style: str, **arguments: Any) -> None:
         from kgplugin.cli.bars import progress_bars
         from kgplugin.cli.output import show
 
@@ -77,7 +82,7 @@ def _reporting(verb: Callable[..., Result]) -> Callable[..., None]:
             folder = click.get_current_context().find_root().params["workspace"]
             workspace = kgplugin.Workspace(folder, on_progress)
             result = verb(workspace, **arguments)
-        show(result, style, workspace, explain)
+        show(result, style, workspace, arguments.get("explain", False))
 
     return command
 
@@ -121,7 +126,10 @@ def info(workspace: "Workspace") -> Result:
 
 @main.command()
 @click.option(
-    "--model", metavar="KIND", default="auto", help="auto, complex, distmult, transe or rotate."
+    "--model",
+    metavar="KIND",
+    default="auto",
+    help="auto (an embedding blended with rules), rules, complex, distmult, transe or rotate.",
 )
 @click.option("--name", help="The name to save it under; by default its kind.")
 @click.option("--time", metavar="10m", help="Finish within this time.")
@@ -131,6 +139,13 @@ def info(workspace: "Workspace") -> Result:
 @click.option("--seed", type=int, help="The same seed gives the same model.  [default: 0]")
 @click.option("--device", default="auto", help="auto, cpu, cuda or cuda:N.")
 @click.option("--resume", is_flag=True, help="Go on from where training was interrupted.")
+@click.option("--relation", multiple=True, help="Focus on this relation; may be repeated.")
+@click.option(
+    "--holdout", type=float, metavar="SHARE", help="Links to validate on, and again to test on."
+)
+@click.option(
+    "--split-by", metavar="PROPERTY", help="Hold out the newest links, by this edge property."
+)
 @_reporting
 def train(workspace: "Workspace", **arguments: Any) -> Result:
     """Train a model and save it."""
@@ -143,6 +158,11 @@ def train(workspace: "Workspace", **arguments: Any) -> Result:
 @main.command()
 @_MODEL
 @click.option("--on", metavar="FOLDER", help="Measure on this folder's train and test files.")
+@_RELATIONS
+@click.option(
+    "--report", metavar="FILE.html", help="Also write a page, with a check of the scores."
+)
+@click.option("--parts", is_flag=True, help="Also measure the embedding and the rules alone.")
 @_reporting
 def evaluate(workspace: "Workspace", **arguments: Any) -> Result:
     """Rank the test links: filtered, in both directions."""
@@ -155,6 +175,8 @@ def evaluate(workspace: "Workspace", **arguments: Any) -> Result:
 @click.option("--tail", metavar="ENTITY")
 @_TOP
 @_MIN_SCORE
+@_TYPE
+@_EXPLAIN
 @_MODEL
 @_reporting
 def predict(workspace: "Workspace", **arguments: Any) -> Result:
@@ -170,7 +192,9 @@ def predict(workspace: "Workspace", **arguments: Any) -> Result:
 @_TOP
 @_MIN_SCORE
 @_MODEL
-@click.option("--explain", is_flag=True, help="Show each row's edges in the table.")
+@click.option(
+    "--explain", is_flag=True, help="Show each row's edges, and what is behind the guesses."
+)
 @_reporting
 def query(workspace: "Workspace", text: str | None, file: Any, **arguments: Any) -> Result:
     """Answer SPARQL or Cypher: stored rows, then predicted ones.
@@ -187,7 +211,7 @@ def query(workspace: "Workspace", text: str | None, file: Any, **arguments: Any)
 
 
 @main.command()
-@click.option("--relation", multiple=True, help="Only this relation; may be repeated.")
+@_RELATIONS
 @click.option("--min-score", type=float, metavar="P", help="Lowest score to write.  [default: 0.5]")
 @click.option("--top", type=int, help="Most links for a head and relation.  [default: 10]")
 @click.option("--dry-run", is_flag=True, help="List the links, and change nothing.")
@@ -208,6 +232,43 @@ def write(workspace: "Workspace", **arguments: Any) -> Result:
 def undo(workspace: "Workspace", run: str) -> Result:
     """Remove exactly what a write's RUN wrote."""
     return workspace.undo(run)
+
+
+@main.command()
+@_RELATIONS
+@click.option("--kind", type=click.Choice(["all", "paths", "constants"]), default="all")
+@click.option("--top", type=int, default=20, show_default=True, help="Most rules.")
+@_MODEL
+@_reporting
+def rules(workspace: "Workspace", **arguments: Any) -> Result:
+    """List the model's surest rules."""
+    return workspace.rules(**arguments)
+
+
+@main.command()
+@click.option("--entity", help="Only this entity's facts, by default the most plausible first.")
+@_RELATIONS
+@click.option(
+    "--order", type=click.Choice(["least", "most"]), help="Which plausibility comes first."
+)
+@click.option("--top", type=int, default=20, show_default=True, help="Most facts.")
+@_EXPLAIN
+@_MODEL
+@_reporting
+def audit(workspace: "Workspace", **arguments: Any) -> Result:
+    """List the least plausible stored facts, each scored as if it were not stored."""
+    return workspace.audit(**arguments)
+
+
+@main.command()
+@click.argument("entity")
+@click.option("--top", type=int, default=10, show_default=True, help="Most entities.")
+@_TYPE
+@_MODEL
+@_reporting
+def similar(workspace: "Workspace", **arguments: Any) -> Result:
+    """List the entities most like ENTITY."""
+    return workspace.similar(**arguments)
 
 
 @main.command()

@@ -71,7 +71,7 @@ def _aligned(cells: list[list[str]]) -> Iterator[str]:
 
 def table(rows: Rows, workspace: Workspace, explain: bool = False) -> Iterator[str]:
     """An entity whose id does not show its name has the name beside it."""
-    columns = [name for name in rows.columns if name != "_evidence"]
+    columns = [name for name in rows.columns if name not in ("_evidence", "explanation")]
     edges: list[list[dict[str, Any]]] = [
         row.get("_evidence", []) if explain else [] for row in rows
     ]
@@ -106,8 +106,24 @@ def table(rows: Rows, workspace: Workspace, explain: bool = False) -> Iterator[s
             status = f"predicted, {_text(edge['score'])}" if edge["predicted"] else "stored"
             head, relation, tail = (cell(edge[part]) for part in ("head", "relation", "tail"))
             yield f"    {head} -[{relation}]-> {tail}  ({status})"
+            yield from (f"        {line}" for line in _explanation(edge))
+        if "_score" not in row:
+            yield from (f"    {line}" for line in _explanation(row))
     if not rows:
         yield "(no rows)"
+
+
+def _explanation(link: Mapping[str, Any]) -> Iterator[str]:
+    if not (explanation := link.get("explanation")):
+        return
+    if explanation["basis"] != "rules":
+        yield explanation["summary"]
+    for rule in explanation["rules"]:
+        figures = f"confidence {rule['confidence']:.2f}, support {rule['support']:,}"
+        yield f"{_text(rule['rule'])}  ({figures})"
+        yield from (f"    {_text(path['text'])}" for path in rule["paths"])
+    for peer in explanation["similar"]:
+        yield f"{_text(peer['text'])}  (similarity {peer['similarity']:.2f})"
 
 
 def _bare(text: str) -> str:
@@ -116,16 +132,24 @@ def _bare(text: str) -> str:
 
 def report(fields: Mapping[str, Any], workspace: Workspace) -> Iterator[str]:
     cells = []
+    sections = {name: value for name, value in fields.items() if isinstance(value, Report | Rows)}
     for name, value in fields.items():
-        if isinstance(value, Report | Rows):  # a step of `run`
-            yield click.style(name, bold=True)
-            lines = table(value, workspace) if isinstance(value, Rows) else report(value, workspace)
-            yield from (f"  {line}" for line in lines)
-        elif entries := list(_entries(value)) or (["none"] if name == "skipped" else []):
+        if name in sections:
+            continue
+        if entries := list(_entries(value)) or (["none"] if name == "skipped" else []):
             cells += [
                 [name.replace("_", " ") if i == 0 else "", text] for i, text in enumerate(entries)
             ]
     yield from _aligned(cells)
+    for name, value in sections.items():
+        yield click.style(name.replace("_", " "), bold=True)
+        if isinstance(value, Report):  # a step of `run`
+            yield from (f"  {line}" for line in report(value, workspace))
+            continue
+        shown = value[:_MOST_LISTED] if name == "by_relation" else value
+        yield from (f"  {line}" for line in table(Rows(shown, value.columns), workspace))
+        if len(shown) < len(value):
+            yield f"  and {len(value) - len(shown):,} more (see --format json, or --report)"
 
 
 def _entries(value: Any) -> Iterator[str]:

@@ -52,7 +52,7 @@ def _narrate(steps: dict[str, Any]) -> None:
     click.echo("   " + ", ".join(_short(row["capital"]) for row in steps["stored"]))
     _heading("3. train, evaluate")
     click.echo(
-        f"   ComplEx, {trained['epochs']} epochs in {trained['seconds']:.1f} s; "
+        f"   {' and '.join(trained['uses']).capitalize()}, in {trained['seconds']:.1f} s; "
         f"MRR {steps['evaluate']['mrr']:.2f} on {steps['evaluate']['triples']} held-out links"
     )
     _heading(f"4. query: the same {len(steps['stored'])} stored answers, then predicted ones")

@@ -125,9 +125,8 @@ class Searcher(Joiner):
         """For each of the atom's relations, [sources, entities] probabilities from one end."""
         unique, inverse = np.unique(sources, return_inverse=True)
         rows = [self._model.probabilities(unique, d ^ side) for d in atom.pairs.directed]
-        for directed, part in zip(atom.pairs.directed, rows, strict=True):
-            if directed & 1 and directed ^ 1 in atom.pairs.directed:
-                part[np.arange(len(unique)), unique] = 0  # a loop is one link, from either end
+        for position in _mirrored(atom):
+            rows[position][np.arange(len(unique)), unique] = 0
         return rows if np.array_equal(unique, sources) else [part[inverse] for part in rows]
 
     def _questions(
@@ -179,9 +178,24 @@ class Searcher(Joiner):
         owners, places = np.divmod(best[totals[0, best] > 0], width)
         cells = combinations[asking[owners]], places
         predicted = table.take(asking[owners]).bind(name, targets[cells])
-        for atom, chances in zip(atoms, picked, strict=True):
-            _record(atom, chances[:, cells[0], cells[1]], predicted)
-        return Bindings.stack([stored, predicted])
+        for atom, side, chances in zip(atoms, sides, picked, strict=True):
+            estimates = chances[:, cells[0], cells[1]]
+            _record(atom, self._chances(atom, side, predicted, estimates), predicted)
+        return Bindings.stack([stored, predicted.take(predicted.scores > 0)])
+
+    def _chances(
+        self, atom: Atom, side: int, table: Bindings, estimates: Floats | None = None
+    ) -> Floats:
+        """[relations, rows] probabilities of an atom whose ends are bound."""
+        if estimates is not None and self._model.rows_are_exact:
+            return estimates
+        sources, targets = (table.columns[atom.names[end]] for end in (side, 1 - side))
+        chances = np.stack(
+            [self._model.of(sources, d ^ side, targets) for d in atom.pairs.directed]
+        )
+        for row in _mirrored(atom):
+            chances[row, sources == targets] = 0
+        return chances
 
     def _check(self, atom: Atom, table: Bindings) -> Bindings:
         """Scores a link whose ends are both bound, asking from the end with fewer values."""
@@ -189,15 +203,8 @@ class Searcher(Joiner):
         side = int(len(np.unique(ends[1])) < len(np.unique(ends[0])))
         _, starts, stops = atom.pairs.ranges(0, *ends)
         unstored = table.take((starts == stops) & (np.maximum(*ends) < self.terms.entities))
-        (sources,), combinations = self._questions([atom], [side], unstored)
-        order = np.argsort(combinations)
-        targets = unstored.columns[atom.names[1 - side]]
-        chances = np.empty((len(atom.pairs.directed), len(unstored)), np.float32)
-        for chunk in chunks(len(sources), self.terms.entities):
-            rows = order[slice(*combinations[order].searchsorted([chunk.start, chunk.stop]))]
-            cells = combinations[rows] - chunk.start, targets[rows]
-            chances[:, rows] = [part[cells] for part in self._rows(atom, side, sources[chunk])]
-        _record(atom, chances, unstored)
+        self._spend(len(np.unique(unstored.columns[atom.names[side]])) * len(atom.pairs.directed))
+        _record(atom, self._chances(atom, side, unstored), unstored)
         return Bindings.stack([self.join(atom, table), unstored.take(unstored.scores > 0)])
 
     def unite(
@@ -216,6 +223,12 @@ class Searcher(Joiner):
 def _open_links(name: str, plan: Conjunction, table: Bindings) -> int:
     unbound = (atom for atom in plan.atoms if not table.columns.keys() & atom.names)
     return sum(name in atom.names for atom in unbound if atom.pairs.directed)
+
+
+def _mirrored(atom: Atom) -> list[int]:
+    """Where an atom repeats a relation backwards. A loop is one link, and counts forwards alone."""
+    directed = list(atom.pairs.directed)
+    return [position for position, d in enumerate(directed) if d & 1 and d ^ 1 in directed]
 
 
 def _either(chances: Sequence[Floats] | Floats) -> Floats:

@@ -1,15 +1,22 @@
 """Measures a trained model on a graph's test links."""
 
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from kgplugin.arrays import Doubles, Ints
+from kgplugin.evaluation.baseline import popularity_ranks
 from kgplugin.evaluation.ranks import filtered_ranks
-from kgplugin.graph.adjacency import Adjacency
 from kgplugin.graph.snapshot import Snapshot
+from kgplugin.graph.splits import Splits
+from kgplugin.graph.twins import twins
 from kgplugin.models.predictor import Predictor
+from kgplugin.results import Rows
 from kgplugin_connectors.errors import WorkspaceError
+
+_BY_RELATION = ["relation", "triples", "mrr", "hits_at_1", "hits_at_10", "baseline_mrr"]
 
 
 def metrics(ranks: Doubles, entities: int) -> dict[str, float]:
@@ -21,30 +28,83 @@ def metrics(ranks: Doubles, entities: int) -> dict[str, float]:
     }
 
 
-def index(graph: Snapshot, *parts: Ints) -> Adjacency:
-    links = np.concatenate(parts)
-    return Adjacency(links[(links >= 0).all(axis=1)], len(graph.entities), len(graph.relations))
+class Exam:
+    """The source's test split, or else what the graph still has of the model's.
 
-
-def evaluate(graph: Snapshot, predictor: Predictor, learnt: Ints, held_out: Ints) -> dict[str, Any]:
-    """Ranks the source's test split, or else what the graph still has of the links `held_out`.
-
-    `learnt` holds the links that shaped the predictor. Measuring those would flatter it.
+    `splits` are the model's, in the graph's codes. Links that it learnt would flatter it.
     """
-    test = graph.given_split("test")
-    known = index(graph, graph.links, graph.given_split("valid"), test)
-    if not len(test):
-        test = held_out[graph.adjacency.holds(held_out)]
-    leaked = index(graph, learnt).holds(test)
-    if leaked.all():
-        cause = "the model learnt them all" if len(test) else "none were held out of this graph"
-        raise WorkspaceError(
-            f"There are no test links to measure: {cause}. Sync this graph and train on it (it "
-            "needs at least 5 links), or use a folder with separate train and test files."
+
+    def __init__(self, graph: Snapshot, splits: Splits, relations: Sequence[int] = ()) -> None:
+        self.graph, test, valid = graph, graph.given_split("test"), graph.given_split("valid")
+        self.known = graph.index(graph.links, valid, test)
+        self.valid = valid if len(valid) else splits.valid
+        if not len(test):
+            test = splits.test[graph.adjacency.holds(splits.test)]
+        if relations:
+            test = test[np.isin(test[:, 1], relations)]
+        leaked = graph.index(splits.train).holds(test)
+        if leaked.all():
+            raise WorkspaceError(_nothing_to_measure(len(test), bool(relations)))
+        self.test, self.leaked = test[~leaked], int(leaked.sum())
+
+    @cached_property
+    def seen(self) -> Ints:
+        links = self.graph.links
+        return links[~self.graph.index(self.valid, self.test).holds(links)]
+
+    def mrr(self, predictor: Predictor) -> float:
+        return float((1 / filtered_ranks(predictor, self.test, self.known)).mean())
+
+    def report(self, predictor: Predictor) -> dict[str, Any]:
+        graph, ranks = self.graph, filtered_ranks(predictor, self.test, self.known)
+        baseline = popularity_ranks(graph.index(self.seen), self.test, self.known)
+        return metrics(ranks, len(graph.entities)) | {
+            "baseline_mrr": float((1 / baseline).mean()),
+            "triples": len(self.test),
+            "unseen": int(np.isinf(ranks).sum()) // 2,
+            "leaked": self.leaked,
+            "twins": _twins(graph),
+            "by_relation": self._by_relation(ranks, baseline),
+        }
+
+    def _by_relation(self, ranks: Doubles, baseline: Doubles) -> Rows:
+        relations = np.tile(self.test[:, 1], 2) + 1  # 0 gathers those that the graph lacks
+        counts = np.bincount(relations)
+        values = 1 / ranks, ranks <= 1, ranks <= 10, 1 / baseline
+        means = np.stack([np.bincount(relations, v) / counts.clip(1) for v in values], axis=1)
+        names = [None, *self.graph.relations.all]
+        rows = [
+            dict(
+                zip(_BY_RELATION, [names[r], int(counts[r]) // 2, *means[r].tolist()], strict=True)
+            )
+            for r in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+        ]
+        return Rows(rows, _BY_RELATION)
+
+
+def _twins(graph: Snapshot) -> list[dict[str, Any]]:
+    names = graph.relations
+    return [
+        {
+            "relation": names[one],
+            "is": "symmetric" if one == other // 2 else "inverse" if other % 2 else "duplicate",
+            "of": names[other // 2],
+            "overlap": round(share, 3),
+        }
+        for one, other, share in zip(
+            *(a.tolist() for a in twins(graph.links, len(names))), strict=True
         )
-    ranks = filtered_ranks(predictor, test[~leaked], known)
-    return metrics(ranks, len(graph.entities)) | {
-        "triples": len(ranks) // 2,
-        "unseen": int(np.isinf(ranks).sum()) // 2,
-        "leaked": int(leaked.sum()),
-    }
+    ]
+
+
+def _nothing_to_measure(links: int, of_relations: bool) -> str:
+    if of_relations and not links:
+        return (
+            "No test link has that relation. Train with --relation, which holds out a share of "
+            "that relation's own links."
+        )
+    cause = "the model learnt them all" if links else "none were held out of this graph"
+    return (
+        f"There are no test links to measure: {cause}. Sync this graph and train on it (it "
+        "needs at least 5 links), or use a folder with separate train and test files."
+    )

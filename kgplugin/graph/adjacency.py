@@ -17,6 +17,14 @@ def both_directions(links: Ints) -> Ints:
     return np.concatenate([forward, np.stack([tails, 2 * relations + 1, heads], axis=1)])
 
 
+def links_of(entities: Ints, directed: Ints | int, answers: Ints) -> Ints:
+    """The (head, relation, tail) rows that these answers to these questions would be."""
+    heads, tails = (
+        np.where(directed % 2, *ends) for ends in ((answers, entities), (entities, answers))
+    )
+    return np.stack(np.broadcast_arrays(heads, directed // 2, tails), axis=1)
+
+
 class Adjacency:
     def __init__(self, links: Ints, entities: int, relations: int) -> None:
         self.entities, self.relations = entities, relations
@@ -36,14 +44,28 @@ class Adjacency:
 
     def answer_counts(self, directed: int) -> Ints:
         """The number of answers of each of a relation's questions that has any."""
-        span = self.entities**2
-        keys = self._keys[slice(*self._keys.searchsorted([directed * span, (directed + 1) * span]))]
+        keys = self._keys_of(directed)
         return np.diff(np.flatnonzero(run_starts(keys // self.entities)), append=len(keys))
+
+    def popularity(self, directed: int) -> Ints:
+        """How many of a relation's questions each entity answers."""
+        return np.bincount(self._keys_of(directed) % self.entities, minlength=self.entities)
+
+    def _keys_of(self, directed: int) -> Ints:
+        span = self.entities**2
+        return self._keys[slice(*self._keys.searchsorted([directed * span, (directed + 1) * span]))]
 
     def holds(self, links: Ints) -> Bools:
         """Whether each link is stored; one with a -1 in it is not."""
         keys = self.question_keys(links[:, 0], 2 * links[:, 1]) * self.entities + links[:, 2]
         return contains(self._keys, keys) & (links >= 0).all(axis=1)
+
+    @property
+    def links(self) -> Ints:
+        questions, tails = np.divmod(self._keys, self.entities)
+        directed, heads = np.divmod(questions, self.entities)
+        links: Ints = np.stack([heads, directed // 2, tails], axis=1)[directed % 2 == 0]
+        return links
 
     @cached_property
     def answered(self) -> tuple[Ints, Ints]:

@@ -10,6 +10,7 @@ from kgplugin.arrays import Bools, Doubles, Ints, expand
 from kgplugin.graph.adjacency import Adjacency
 
 _LIKELY = 0.25
+_STRAY_OF_LINKS, _STRAY_OF_TYPE = 0.02, 0.05
 _CACHED_BYTES = 1 << 28
 
 
@@ -17,32 +18,35 @@ class Domains:
     """An entity's roles are the directed relations that it has, then its types (or 'untyped')."""
 
     def __init__(
-        self, adjacency: Adjacency, members: Ints, types: Ints, type_count: int, blank: Bools
+        self, adjacency: Adjacency, members: Ints, types: Ints, vague: Bools, blank: Bools
     ) -> None:
-        self.adjacency = adjacency
+        """`vague` marks the types that say nothing of what an entity is."""
+        self.adjacency, self.memberships = adjacency, (members, types)
+        self.type_count = type_count = len(vague)
         self._blank = blank
         self._first_type = 2 * adjacency.relations
-        untyped = np.flatnonzero(np.bincount(members, minlength=adjacency.entities) == 0)
         directed, entities = adjacency.answered
-        kinds = np.concatenate([types, np.full(len(untyped), type_count)]) + self._first_type
-        rows, columns = (
-            np.concatenate([entities, members, untyped]),
-            np.concatenate([directed, kinds]),
-        )
-        self._roles = sparse.csr_array(
-            (np.ones(len(rows), np.float32), (rows, columns)),
-            shape=(adjacency.entities, self._first_type + type_count + 1),
-        )
-        self._types = self._roles[:, self._first_type :]
+        shape = adjacency.entities, self._first_type
+        linked = sparse.csr_array((np.ones(len(entities), np.float32), (entities, directed)), shape)
+        typed = _kinds(members, types, adjacency.entities, type_count)
+        self._roles = sparse.hstack([linked, typed], format="csr")
+        telling = ~vague[types]
+        self._kinds = _kinds(members[telling], types[telling], adjacency.entities, type_count)
+        self._kind_sizes = self._kinds.sum(axis=0)
         cached = lru_cache(_CACHED_BYTES // (8 * max(self._roles.shape)) + 1)
-        self._shares, self.misfits = cached(self._share_by_role), cached(self._misfits)
-        self._continuing = cached(self._share_continuing)
+        self.shares, self.fits = cached(self._share_by_role), cached(self._fits)
+        self.continuing = cached(self._share_continuing)
+
+    @cached_property
+    def role_sizes(self) -> Doubles:
+        return np.asarray(self._roles.sum(axis=0), dtype=float)
 
     @cached_property
     def _together(self) -> Any:
         """[directed relation, role]: of the entities with the role, the share with the relation."""
         counts = (self._roles[:, : self._first_type].T @ self._roles).tocsr()
-        counts.data /= self._roles.sum(axis=0)[counts.indices]
+        counts = counts.astype(float)
+        counts.data /= self.role_sizes[counts.indices]
         return counts
 
     def _share_by_role(self, directed: int) -> Doubles:
@@ -53,7 +57,7 @@ class Domains:
 
     def odds_of_another(self, entities: Ints, directed: int, counts: Ints) -> Doubles:
         """How usual it is, for entities that have these many answers, to have one more."""
-        odds: Doubles = self._continuing(directed).take(counts, mode="clip")
+        odds: Doubles = self.continuing(directed).take(counts, mode="clip")
         if not counts.all():
             shares = self._affinity(entities[counts == 0], directed)
             odds[counts == 0] = (shares + 1e-3) / (1.05 - shares)
@@ -72,21 +76,31 @@ class Domains:
         starts, stops = self._roles.indptr[entities], self._roles.indptr[entities + 1]
         _, positions = expand(starts, stops)
         counts = stops - starts
-        shares = self._shares(directed)[self._roles.indices[positions]]
+        shares = self.shares(directed)[self._roles.indices[positions]]
         highest: Doubles = np.maximum.reduceat(shares, np.cumsum(counts) - counts)
         return highest
 
-    def _misfits(self, directed: int) -> Ints:
-        """The entities that cannot have the relation: blank nodes, and those of other types."""
-        fitting = self._shares(directed)[self._first_type :] > 0
-        if fitting.all():
-            return np.flatnonzero(self._blank)
-        return np.flatnonzero((self._types @ fitting.astype(np.float32) == 0) | self._blank)
+    def _fits(self, directed: int) -> Bools:
+        """Which entities can have the relation: those that do, and all others of their types.
+
+        A type does not count on the strength of a few stray links. Blank nodes never fit.
+        """
+        links = self.adjacency.popularity(directed ^ 1).astype(np.float32)
+        usual = self._kinds.T @ links > _STRAY_OF_LINKS * links.sum()
+        usual |= self._kinds.T @ links.clip(max=1) > _STRAY_OF_TYPE * self._kind_sizes
+        fits: Bools = (self._kinds @ usual.astype(np.float32) + links > 0) & ~self._blank
+        return fits
 
     def askable(self, directed: int, likely: bool) -> Ints:
         """The entities that fit the relation; with `likely`, those that commonly have it."""
-        fits = np.ones(self.adjacency.entities, dtype=bool)
+        fits = self.fits(directed)
         if likely:
-            fits = self._roles @ (self._shares(directed) >= _LIKELY).astype(np.float32) > 0
-        fits[self.misfits(directed)] = False
+            fits = fits & (self._roles @ (self.shares(directed) >= _LIKELY).astype(np.float32) > 0)
         return np.flatnonzero(fits)
+
+
+def _kinds(members: Ints, types: Ints, entities: int, type_count: int) -> Any:
+    """A sparse [entities, types] array, with one more type for the entities that have none."""
+    untyped = np.flatnonzero(np.bincount(members, minlength=entities) == 0)
+    cells = np.append(members, untyped), np.append(types, np.full(len(untyped), type_count))
+    return sparse.csr_array((np.ones(len(cells[0]), np.float32), cells), (entities, type_count + 1))

@@ -2,14 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Literal, TypeAlias
 from urllib.parse import unquote
 
 import numpy as np
 
-from kgplugin.arrays import Ints
+from kgplugin.arrays import Bools, Ints
 from kgplugin.graph.snapshot import Snapshot
 from kgplugin_connectors.errors import UnknownNameError, suggestion
 
@@ -59,6 +59,18 @@ class Names:
             texts[code] if code >= 0 else None for code in self._entity_names[entities].tolist()
         ]
 
+    def shown(self, kind: Kind, code: int) -> str:
+        """The most readable thing to call it."""
+        id_ = self._graph.vocabularies[kind][code]
+        is_entity = kind == "entities"
+        name = self.of_entities(np.array([code]))[0] if is_entity else self._given_names.get(id_)
+        return name or local_name(id_) or id_
+
+    @cached_property
+    def _given_names(self) -> dict[str, str]:
+        table, texts = self._graph.tables["names"], self._graph.texts
+        return dict(zip(texts.spell(table["id"]), texts.spell(table["name"]), strict=True))
+
     def lookup(self, kind: Kind, name: str) -> int | None:
         """None if nothing goes by the name; an error if several do."""
         vocabulary = self._graph.vocabularies[kind]
@@ -85,6 +97,13 @@ class Names:
             return None if name is None else self.require(kind, str(name))
 
         return code("entities", head), code("relations", relation), code("entities", tail)
+
+    def of_relations(self, names: Sequence[str]) -> list[int]:
+        return sorted({self.require("relations", name) for name in names})
+
+    def of_type(self, name: str | None) -> Bools | None:
+        """Marks the entities that have the type."""
+        return None if name is None else self._graph.of_type(self.require("types", str(name)))
 
     def unknown(self, name: str, *kinds: Kind) -> UnknownNameError:
         known = [

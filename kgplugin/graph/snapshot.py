@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from kgplugin.arrays import Ints, distinct_rows
+from kgplugin.arrays import Bools, Ints, distinct, distinct_rows
 from kgplugin.graph.adjacency import Adjacency
 from kgplugin.graph.domains import Domains
 from kgplugin.graph.vocabulary import Vocabulary
@@ -33,6 +33,11 @@ TABLES = {
     "valid": {"head": "held_out", "relation": "held_out", "tail": "held_out"},
     "test": {"head": "held_out", "relation": "held_out", "tail": "held_out"},
 }
+_TYPES_OF_ANYTHING = [
+    "http://www.w3.org/2000/01/rdf-schema#Resource",
+    "http://www.w3.org/2002/07/owl#NamedIndividual",
+    "http://www.w3.org/2002/07/owl#Thing",
+]
 VOCABULARIES = sorted({name for columns in TABLES.values() for name in columns.values()})
 
 
@@ -72,7 +77,12 @@ class Snapshot:
 
     @cached_property
     def adjacency(self) -> Adjacency:
-        return Adjacency(self.links, len(self.entities), len(self.relations))
+        return self.index(self.links)
+
+    def index(self, *parts: Ints) -> Adjacency:
+        """Of any links in this graph's codes, leaving out those with a -1."""
+        links = np.concatenate(parts)
+        return Adjacency(links[(links >= 0).all(axis=1)], len(self.entities), len(self.relations))
 
     @cached_property
     def domains(self) -> Domains:
@@ -82,7 +92,17 @@ class Snapshot:
         """The domains that some of this graph's links would give."""
         members = self.tables["memberships"]
         blank = np.asarray(pc.starts_with(self.entities.texts, "_:"))
-        return Domains(adjacency, members["entity"], members["type"], len(self.types), blank)
+        entities, types = (members[name].astype(np.int64) for name in ("entity", "type"))
+        vague = np.bincount(types, minlength=len(self.types)) == len(distinct(entities))
+        vague &= not vague.all()
+        vague |= np.isin(self.types.all, _TYPES_OF_ANYTHING)
+        return Domains(adjacency, entities, types, vague, blank)
+
+    def of_type(self, code: int) -> Bools:
+        """Marks the entities that have a type."""
+        marked = np.zeros(len(self.entities), dtype=bool)
+        marked[self.tables["memberships"]["entity"][self.rows_of("memberships", code)]] = True
+        return marked
 
     def given_split(self, split: str) -> Ints:
         """The source's own `valid` or `test` links, with -1 for what the graph does not hold."""

@@ -5,9 +5,7 @@ from typing import Protocol
 from kgplugin.arrays import Bools, Floats, Ints
 
 
-class Predictor(Protocol):
-    """A model bound to one snapshot, whose codes it takes and gives."""
-
+class Scope(Protocol):
     @property
     def entities(self) -> Bools:
         """Which entities it can score."""
@@ -16,11 +14,18 @@ class Predictor(Protocol):
     def relations(self) -> Bools:
         """Which relations it can score."""
 
-    def scores(self, entities: Ints, directed: Ints, candidates: Ints | None = None) -> Floats:
-        """A new [questions, candidates] array; by default all entities are candidates.
+
+class Predictor(Scope, Protocol):
+    """A model bound to one snapshot, whose codes it takes and gives."""
+
+    def scores(self, entities: Ints, directed: Ints) -> Floats:
+        """A new [questions, all entities] array.
 
         Higher is more plausible, and a row's softmax estimates how its answers are spread.
         """
+
+    def paired(self, entities: Ints, directed: int, answers: Ints) -> Floats:
+        """The score of each entity with its own answer."""
 
 
 def can_score(predictor: Predictor, links: Ints) -> Bools:

@@ -83,18 +83,13 @@ def register(kind: str) -> Callable[[type[Scorer]], type[Scorer]]:
     return add
 
 
-def resolve(kind: str) -> str:
-    """A saved model names the kind that `auto` stood for."""
-    return "complex" if kind == "auto" else kind
-
-
-def scorer_of(kind: str) -> Scorer:
-    kind = resolve(kind)
-    if kind not in SCORERS:
-        kinds = ["auto", *SCORERS]
+def embedding_in(kind: str) -> str | None:
+    """The kind of embedding that a kind of model has."""
+    kinds = {"auto": "complex", "rules": None} | {name: name for name in SCORERS}
+    if kind not in kinds:
         remedy = suggestion(kind, kinds, f"Choose one of {', '.join(kinds)}.")
         raise UsageError(f"There is no model kind {kind!r}. {remedy}")
-    return SCORERS[kind]
+    return kinds[kind]
 
 
 @register("complex")

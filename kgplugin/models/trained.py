@@ -1,17 +1,39 @@
 """A trained model, with all that it needs to be bound to any snapshot by id."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from kgplugin.arrays import Ints
+from kgplugin.graph.domains import Domains
+from kgplugin.graph.neighbours import neighbours
 from kgplugin.graph.snapshot import Snapshot
 from kgplugin.graph.splits import Splits
 from kgplugin.graph.vocabulary import Vocabulary
+from kgplugin.models.blend import Blend, BlendLinks
 from kgplugin.models.embedding import Embedding
-from kgplugin.models.predictor import Predictor
 from kgplugin.models.probability import Calibration, LinkModel
+from kgplugin.models.ranker import Ranker
+from kgplugin.models.rules.ruleset import BoundRules, RuleSet
+from kgplugin.models.shortlists import Shortlister
+from kgplugin.models.softmax_links import SoftmaxLinks
+
+
+@dataclass(frozen=True)
+class Learnt:
+    """What a model took from the links that it saw. It has at least one of the two."""
+
+    embedding: Embedding | None
+    rules: RuleSet | None
+
+
+@dataclass(frozen=True)
+class Rankers:
+    types: Vocabulary
+    judge: Ranker  # reads the rules alone, and was fitted on training links alone
+    blend: Ranker | None  # None where the embedding alone validated best
 
 
 @dataclass(frozen=True)
@@ -22,26 +44,101 @@ class TrainedModel:
     entities: Vocabulary
     relations: Vocabulary
     splits: Splits
-    measured: Embedding
-    serving: Embedding
+    measured: Learnt
+    serving: Learnt
     calibration: Calibration
+    rankers: Rankers | None
 
-    def bind(self, graph: Snapshot, hide_held_out: bool = False) -> Predictor:
-        weights = self.measured if hide_held_out else self.serving
-        same = graph.entities.texts.equals(self.entities.texts)
-        if same and graph.relations.texts.equals(self.relations.texts):
-            return weights
-        return weights.renumbered(
-            self.entities.codes(graph.entities.texts), self.relations.codes(graph.relations.texts)
-        )
-
-    def link_model(self, graph: Snapshot) -> LinkModel:
-        relations = self.relations.codes(graph.relations.texts)
-        biases = self.calibration.biases.reshape(-1, 2)[relations].reshape(-1)
-        return LinkModel(self.bind(graph), graph.domains, replace(self.calibration, biases=biases))
+    def bind(self, graph: Snapshot, hide_held_out: bool = False) -> "BoundModel":
+        return BoundModel(self, graph, hide_held_out)
 
     def recode(self, links: Ints, graph: Snapshot) -> Ints:
         """This model's links in a graph's codes, with -1 for what the graph lacks."""
         entities = np.append(graph.entities.codes(self.entities.texts), -1)
         relations = np.append(graph.relations.codes(self.relations.texts), -1)
         return np.stack([entities[links[:, 0]], relations[links[:, 1]], entities[links[:, 2]]], 1)
+
+
+@dataclass(frozen=True)
+class BoundModel:
+    """A model's parts in one graph's codes, each made when it is first needed."""
+
+    trained: TrainedModel
+    graph: Snapshot
+    hide_held_out: bool
+
+    @property
+    def learnt(self) -> Learnt:
+        return self.trained.measured if self.hide_held_out else self.trained.serving
+
+    @cached_property
+    def domains(self) -> Domains:
+        graph, splits = self.graph, self.trained.splits
+        if not self.hide_held_out:
+            return graph.domains
+        held_out = graph.index(
+            *(self.trained.recode(s, graph) for s in (splits.valid, splits.test))
+        )
+        return graph.domains_of(graph.index(graph.links[~held_out.holds(graph.links)]))
+
+    @cached_property
+    def _relations(self) -> Ints:
+        """The model's code for each of the graph's relations."""
+        return self.trained.relations.codes(self.graph.relations.texts)
+
+    @cached_property
+    def _same_codes(self) -> bool:
+        trained, graph = self.trained, self.graph
+        pairs = [(trained.entities, graph.entities), (trained.relations, graph.relations)]
+        pairs += [(trained.rankers.types, graph.types)] if trained.rankers else []
+        return all(ours.texts.equals(theirs.texts) for ours, theirs in pairs)
+
+    @cached_property
+    def embedding(self) -> Embedding | None:
+        if self._same_codes or self.learnt.embedding is None:
+            return self.learnt.embedding
+        entities = self.trained.entities.codes(self.graph.entities.texts)
+        return self.learnt.embedding.renumbered(entities, self._relations)
+
+    @cached_property
+    def rules(self) -> BoundRules | None:
+        rules, trained, graph = self.learnt.rules, self.trained, self.graph
+        if rules is None or trained.rankers is None:
+            return None
+        if not self._same_codes:
+            types = graph.types.codes(trained.rankers.types.texts)
+            types[types >= 0] += len(graph.entities)
+            rules = rules.renumbered(
+                np.append(graph.entities.codes(trained.entities.texts), types),
+                np.append(graph.relations.codes(trained.relations.texts), len(graph.relations)),
+            )
+        return BoundRules(rules, self.domains, neighbours(self.domains))
+
+    def _blend(self, embedding: Embedding | None, ranker: Ranker) -> Blend:
+        assert self.rules
+        met = (
+            np.bincount(self.trained.splits.train[:, 1], minlength=len(self.trained.relations)) > 0
+        )
+        shortlister = Shortlister(self.rules, embedding, np.append(met, False)[self._relations])
+        return Blend(shortlister, ranker.renumbered(self._relations))
+
+    @cached_property
+    def judge(self) -> Blend | None:
+        """Scores a stored link as if it were not stored, which an embedding cannot."""
+        return self._blend(None, self.trained.rankers.judge) if self.trained.rankers else None
+
+    @cached_property
+    def predictor(self) -> Blend | Embedding:
+        if (rankers := self.trained.rankers) and rankers.blend:
+            blended = self.embedding if "embedding" in self.trained.card["uses"] else None
+            return self._blend(blended, rankers.blend)
+        assert self.embedding
+        return self.embedding
+
+    @cached_property
+    def links(self) -> LinkModel:
+        fitted = self.trained.calibration
+        fitted = replace(fitted, biases=fitted.biases.reshape(-1, 2)[self._relations].ravel())
+        if isinstance(self.predictor, Blend):
+            return BlendLinks(self.predictor, self.domains, fitted)
+        return SoftmaxLinks(self.predictor, self.domains, fitted)

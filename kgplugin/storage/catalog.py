@@ -13,7 +13,7 @@ from kgplugin_connectors.errors import UnknownNameError, WorkspaceError, suggest
 from kgplugin_connectors.files import replacing
 from kgplugin_connectors.records import Origin
 
-FORMAT = 1
+FORMAT = 2  # adds kinds of model to 1, which therefore reads as it is
 
 
 @dataclass
@@ -57,7 +57,7 @@ class Catalog:
     def _read(self) -> Contents:
         fields = read_json(self._file)
         with decoding(self._file, TypeError):
-            if fields["format"] != FORMAT:
+            if fields["format"] > FORMAT:
                 raise WorkspaceError(
                     f"{self.root} has format {fields['format']}, from a later kgplugin. Upgrade."
                 )
@@ -81,6 +81,7 @@ class Catalog:
         with self.lock("catalog"):
             contents = self._read() if self._file.exists() else Contents()
             before = contents.folders()
+            contents.format = FORMAT
             yield contents
             with replacing(self._file) as scratch:
                 write_json(scratch, asdict(contents))

@@ -1,4 +1,4 @@
-"""JSON and Arrow files."""
+"""JSON, Arrow and safetensors files."""
 
 import json
 from collections.abc import Iterator
@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save_file
 
 from kgplugin.graph.vocabulary import Vocabulary
 from kgplugin_connectors.errors import WorkspaceError
@@ -56,3 +58,17 @@ def write_vocabulary(folder: Path, name: str, vocabulary: Vocabulary) -> None:
 def origin_from(fields: dict[str, Any]) -> Origin:
     keys = {label: Key(**key) for label, key in fields["keys"].items()}
     return Origin(fields["kind"], fields["location"], keys)
+
+
+def write_arrays(
+    path: Path, tensors: dict[str, Any], metadata: dict[str, str] | None = None
+) -> None:
+    try:
+        save_file(tensors, path, metadata)
+    except SafetensorError as error:
+        raise OSError(str(error)) from error
+
+
+def read_arrays(path: Path) -> dict[str, Any]:
+    with decoding(path, SafetensorError):
+        return load_file(path)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kgplugin.engine.facts import Facts
 from kgplugin.engine.terms import Terms
@@ -13,33 +13,28 @@ from kgplugin.graph.builder import Pull
 from kgplugin.graph.names import Names
 from kgplugin.graph.snapshot import Snapshot
 from kgplugin.models.predictor import can_score
-from kgplugin.models.probability import LinkModel
-from kgplugin.models.trained import TrainedModel
 from kgplugin.storage.catalog import Catalog
-from kgplugin.storage.formats import read_json
+from kgplugin.storage.checkpoints import CheckpointFolder, interrupted
 from kgplugin.storage.journal import RunFolders
-from kgplugin.storage.models import CheckpointFolder, interrupted, load_model, save_model
 from kgplugin.storage.snapshots import load_snapshot, save_snapshot
-from kgplugin_connectors.errors import WorkspaceError
+from kgplugin_connectors.errors import UsageError, WorkspaceError
+
+if TYPE_CHECKING:  # models load Numba, which `sync` and `info` can do without
+    from kgplugin.models.trained import BoundModel, TrainedModel
 
 
 @dataclass
 class OpenModel:
     name: str
     folder: str
-    trained: TrainedModel
-    graph: Snapshot
-
-    @cached_property
-    def links(self) -> LinkModel:
-        return self.trained.link_model(self.graph)
+    bound: "BoundModel"
 
     @cached_property
     def notes(self) -> list[str]:
-        predictor = self.links.predictor
+        predictor = self.bound.predictor
         if predictor.entities.all() and predictor.relations.all():
             return []
-        links = self.graph.links
+        links = self.bound.graph.links
         unknown = int((~can_score(predictor, links)).sum())
         advice = (
             f"{unknown:,} of the graph's {len(links):,} links have an entity or relation that is "
@@ -87,15 +82,31 @@ class Home:
         name = contents.model_name(name)
         folder = contents.models[name]
         if name not in opened.models or opened.models[name].folder != folder:
+            from kgplugin.storage.models import load_model
+
             trained = load_model(self.root / "models" / folder)
-            opened.models[name] = OpenModel(name, folder, trained, opened.graph)
+            opened.models[name] = OpenModel(name, folder, trained.bind(opened.graph))
         return opened.models[name]
 
+    def open_rules(self, opened: OpenGraph, name: str | None) -> OpenModel:
+        """The model named, or else the default if it has rules, or else the first that has."""
+        chosen, having = (
+            self.catalog.current().model_name(name),
+            [n for n, card in self.cards().items() if "rules" in card],
+        )
+        if chosen not in having and (name or not having):
+            remedy = (
+                f"Use --model {having[0]}." if having else "Run `kgplugin train --model rules`."
+            )
+            raise UsageError(f"This needs rules, and the model {chosen!r} has none. {remedy}")
+        return self.open_model(opened, chosen if chosen in having else having[0])
+
     def cards(self) -> dict[str, dict[str, Any]]:
+
+        from kgplugin.storage.models import read_card
+
         folders = self.catalog.current().models
-        return {
-            name: read_json(self.root / "models" / f / "model.json") for name, f in folders.items()
-        }
+        return {name: read_card(self.root / "models" / f) for name, f in folders.items()}
 
     def checkpoint(self, name: str) -> CheckpointFolder:
         return CheckpointFolder(self.root / "checkpoints" / name)
@@ -112,7 +123,10 @@ class Home:
             contents.origins, contents.skipped = pull.origins, pull.skipped
         self._open = OpenGraph(folder, pull.graph)
 
-    def commit_model(self, name: str, model: TrainedModel) -> None:
+    def commit_model(self, name: str, model: "TrainedModel") -> None:
+
+        from kgplugin.storage.models import save_model
+
         folder = f"{name}-{secrets.token_hex(4)}"
         model.card["trained"] = _now()
         with self.catalog.changing() as contents:

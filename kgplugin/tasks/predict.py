@@ -5,12 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from kgplugin.arrays import Bools
 from kgplugin.graph.snapshot import Snapshot
+from kgplugin.models.predictor import Scope
 from kgplugin.models.probability import LinkModel
 from kgplugin.progress import OnProgress, Progress
 from kgplugin_connectors.errors import UnknownNameError, UsageError
 
 COLUMNS = ["head", "relation", "tail", "score"]
+FEWEST_LINKS = 10
 
 
 def predict(
@@ -21,6 +24,7 @@ def predict(
     tail: int | None,
     top: int,
     min_score: float,
+    among: Bools | None = None,
 ) -> list[dict[str, Any]]:
     """Fills in what is not given. Given all three, scores that link, even if it is stored."""
     anchor = tail if head is None else head
@@ -28,7 +32,11 @@ def predict(
         raise UsageError(
             "Name a head or a tail to predict from. For a whole relation, use `write --dry-run`."
         )
-    require_learnt(graph, model, [e for e in (head, tail) if e is not None], [relation])
+    if among is not None and head is not None and tail is not None:
+        raise UsageError(
+            "--type narrows the end that is predicted. Leave out the head or the tail."
+        )
+    require_learnt(graph, model.predictor, [e for e in (head, tail) if e is not None], [relation])
     source, inverse = np.array([anchor]), head is None
     relations = (
         [relation] if relation is not None else np.flatnonzero(model.predictor.relations).tolist()
@@ -36,28 +44,31 @@ def predict(
     rows = []
     for code in relations:
         if head is not None and tail is not None:
-            score = float(model.probabilities(source, 2 * code)[0, tail])
+            score = float(model.of(source, 2 * code, np.array([tail]))[0])
             if relation is not None or (0 < score < 1 and score >= min_score):
                 rows.append((score, head, code, tail))
             continue
-        _, answers, scores = model.best(source, 2 * code + inverse, max(top, 1), min_score)
+        _, answers, scores = model.best(source, 2 * code + inverse, top, min_score, among)
         for answer, score in zip(answers.tolist(), scores.tolist(), strict=True):
             rows.append((score, answer, code, anchor) if inverse else (score, anchor, code, answer))
-    return _spell(graph, sorted(rows, key=_rank)[:top])
+    return spell_links(graph, sorted(rows, key=_rank)[:top])
 
 
 def require_learnt(
-    graph: Snapshot, model: LinkModel, entities: Sequence[int], relations: Sequence[int | None]
+    graph: Snapshot, scope: Scope, entities: Sequence[int], relations: Sequence[int | None]
 ) -> None:
-    unmet = [graph.entities[code] for code in entities if not model.predictor.entities[code]]
-    unmet += [
-        graph.relations[r] for r in relations if r is not None and not model.predictor.relations[r]
-    ]
+    unmet = [graph.entities[code] for code in entities if not scope.entities[code]]
+    unmet += [graph.relations[r] for r in relations if r is not None and not scope.relations[r]]
     if unmet:
         raise UnknownNameError(
             f"The model knows nothing of {unmet[0]!r}, which had no link when it was trained. "
             "Once it has one, sync and train again."
         )
+
+
+def rare_relations(graph: Snapshot) -> Bools:
+    """Those with too few links for anyone to know how good their predictions are."""
+    return np.bincount(graph.links[:, 1], minlength=len(graph.relations)) < FEWEST_LINKS
 
 
 def propose(
@@ -71,10 +82,10 @@ def propose(
     """The best new tails of each head, across the graph, best first.
 
     A relation that is named is asked of every entity whose type fits it. With none named, each
-    is asked only of entities like those that have it.
+    that is not rare is asked only of entities like those that have it.
     """
-    require_learnt(graph, model, [], relations)
-    codes = relations or np.flatnonzero(model.predictor.relations).tolist()
+    require_learnt(graph, model.predictor, [], relations)
+    codes = relations or np.flatnonzero(model.predictor.relations & ~rare_relations(graph)).tolist()
     questions = {code: model.domains.askable(2 * code, likely=not relations) for code in codes}
     total, done = sum(map(len, questions.values())), 0
     rows: list[tuple[float, int, int, int]] = []
@@ -83,14 +94,22 @@ def propose(
         columns = scores.tolist(), heads[positions].tolist(), [code] * len(tails), tails.tolist()
         rows += zip(*columns, strict=True)
         on_progress(Progress("Predicting", done := done + len(heads), total))
-    return _spell(graph, sorted(rows, key=_rank))
+    return spell_links(graph, sorted(rows, key=_rank))
+
+
+def left_out(graph: Snapshot) -> list[str]:
+    """A note on the relations that `propose` skips when none is named."""
+    rare = graph.relations.spell(np.flatnonzero(rare_relations(graph)))
+    listing = ", ".join(rare[:3]) + (f" and {len(rare) - 3:,} more" if len(rare) > 3 else "")
+    advice = f"Left out {listing}: a relation with under {FEWEST_LINKS} links needs --relation."
+    return [advice] if rare else []
 
 
 def _rank(row: tuple[float, int, int, int]) -> tuple[float, tuple[int, ...]]:
     return -row[0], row[1:]
 
 
-def _spell(graph: Snapshot, rows: list[tuple[float, int, int, int]]) -> list[dict[str, Any]]:
+def spell_links(graph: Snapshot, rows: list[tuple[float, int, int, int]]) -> list[dict[str, Any]]:
     ids = graph.entities.spell(np.array([end for row in rows for end in row[1::2]], np.int64))
     relations = graph.relations.all
     return [

@@ -7,13 +7,14 @@ from datetime import UTC, datetime
 from typing import Any, Protocol, TypeAlias
 
 from kgplugin.options import WriteOptions
-from kgplugin_connectors.errors import Error, PartlyWrittenError, UnknownNameError
+from kgplugin_connectors.errors import Error, PartlyWrittenError, UnknownNameError, UsageError
 from kgplugin_connectors.locations import open_sink, sink_origin
 from kgplugin_connectors.records import RUN_TAG, Origin, PredictedLink
 
 Links: TypeAlias = list[PredictedLink]
 Proposals: TypeAlias = Sequence[Mapping[str, Any]]
 
+_CAUTIOUS = 0.5
 _UNTYPED_PATTERNS = "Your own patterns without a type, such as (a)-->(b), now match PREDICTED too."
 _BARE_MERGE = (
     f"To keep a materialized link past undo, remove its {RUN_TAG} or give it a property. "
@@ -49,6 +50,20 @@ class Journal(Protocol):
 def _count(links: Iterable[PredictedLink]) -> int:
     """A link and its materialized copy count once."""
     return len({link[:3] for link in links})
+
+
+def with_threshold(options: WriteOptions, model: str, calibrated: bool) -> WriteOptions:
+    if options.min_score is None and not calibrated:
+        raise UsageError(
+            f"The model {model!r} is not calibrated, as its graph has too few links, so no score "
+            "is known to be safe. Look at `write --dry-run --min-score 0 --top 1`, then give an "
+            "explicit --min-score."
+        )
+    return (
+        options.model_copy(update={"min_score": _CAUTIOUS})
+        if options.min_score is None
+        else options
+    )
 
 
 class Job:

@@ -1,131 +1,135 @@
-"""Fits the probability of a link that is not stored, by logistic regression on held-out links.
+"""Fits the probability of a link that is not stored, by logistic regression on hidden links.
 
-Held-out links stand for the missing ones. The questions are drawn from all that could be
-asked, most of which have no missing answer.
+Hidden links stand for the missing ones. The questions are drawn from all that could be asked,
+most of which have no missing answer.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from time import monotonic
 
 import numpy as np
 
-from kgplugin.arrays import Doubles, Ints, chunks, contains, top_columns
-from kgplugin.graph.adjacency import Adjacency
-from kgplugin.graph.domains import Domains
-from kgplugin.models.predictor import Predictor
-from kgplugin.models.probability import Calibration, ask
+from kgplugin.arrays import Bools, Doubles, Floats, Ints, chunks, stacked, top_columns
+from kgplugin.evaluation.questions import Drawn, draw_questions
+from kgplugin.graph.adjacency import links_of
+from kgplugin.models.blend import calibration_terms
+from kgplugin.models.probability import Calibration
+from kgplugin.models.softmax_links import ask
+from kgplugin.training.budget import Budget
+from kgplugin.training.examples import Examples
+from kgplugin.training.trials import Trial
 
-_QUESTIONS_A_STRATUM = 5_000
+_QUESTIONS = 5_000
 _TOP, _OTHERS = 12, 6  # candidates taken from each question: its best, and a sample of the rest
-# The slope, then QUESTION_FEATURES. With nothing held out, an answer's odds are a fifth of its
-# share of the softmax, times the number of answers that the question is likely to have.
-_PRIOR = np.array([1.0, -1.6, 1.0, 0.0, 1.0, 0.0])
-_PRIOR_PRECISION = np.array([16.0, 1.0, 4.0, 1.0, 4.0, 4.0])
-_BIAS_PRECISION = 2.0
 _LEAST_SLOPE = 0.05
+_NEGLIGIBLE_LOGIT, _THINNING = -6, 16
 
 
 @dataclass(frozen=True)
-class _Examples:
+class _Prior:
+    means: Doubles  # of the slope, then the weights
+    precisions: Doubles
+    bias_precision: float
+
+
+# With nothing held out, an answer's odds are a fifth of its share of the softmax, times the
+# number of answers that the question is likely to have. A blend's ranker is nearly calibrated.
+_SOFTMAX = _Prior(np.array([1.0, -1.6, 1, 0, 1, 0]), np.array([16.0, 1, 4, 1, 4, 4]), 2)
+_BLEND = _Prior(np.array([1.0, 0, 0]), np.array([16.0, 1, 16]), 8)
+
+
+@dataclass(frozen=True)
+class _Cases:
     features: Doubles
     weights: Doubles  # how many candidates each stands for
-    labels: Doubles
-    directed: Ints
+    labels: Bools
+    groups: Ints  # that share a bias
+    visible: Doubles
+    offsets: Doubles
 
 
-def calibrate(
-    predictor: Predictor,
-    domains: Domains,
-    valid: Adjacency,
-    visible_share: float,
-    rng: np.random.Generator,
-    deadline: float,
+def calibrate_embedding(
+    trials: Sequence[Trial], focus: Sequence[int], rng: np.random.Generator, budget: Budget
 ) -> Calibration:
-    """`valid` holds `visible_share` of the held-out links; the rest hide among the negatives."""
-    count = 2 * valid.relations
-    answered, askers = valid.answered
-    share = min(1, _QUESTIONS_A_STRATUM / max(1, len(askers)))
-    examples: list[_Examples] = []
-    for directed in np.argsort(-np.bincount(answered, minlength=count), kind="stable").tolist():
-        if not len(askers) or (examples and monotonic() > deadline):
-            break
-        # Three strata: questions with a held-out answer, likely ones, and all the others.
-        positive = askers[answered == directed]
-        likely = domains.askable(directed, likely=True)
-        others = rng.choice(valid.entities, min(valid.entities, 4), replace=False)
-        strata = [
-            _sample(positive, share * len(positive), rng),
-            _sample(likely[~contains(positive, likely)], 4 + share * len(positive), rng),
-            (
-                (others := others[~contains(positive, others) & ~contains(likely, others)]),
-                np.full(len(others), valid.entities / min(valid.entities, 4)),
-            ),
-        ]
-        entities, weights = map(np.concatenate, zip(*strata, strict=True))
-        examples += _examples(predictor, domains, valid, entities, weights, directed, rng)
-    return _fit(examples, visible_share, count)
+    cases: list[_Cases] = []
+    for trial in trials:
+        for drawn in draw_questions(trial.domains, trial.hidden, _QUESTIONS, rng, focus):
+            if cases and not budget.left:
+                break
+            cases += _softmax_cases(trial, drawn, rng)
+    return _fit(cases, _SOFTMAX, 2 * trials[0].hidden.relations)
 
 
-def _sample(entities: Ints, count: float, rng: np.random.Generator) -> tuple[Ints, Doubles]:
-    chosen = rng.choice(entities, min(len(entities), int(np.ceil(count))), replace=False)
-    return chosen, np.full(len(chosen), len(entities) / max(1, len(chosen)))
-
-
-def _examples(
-    predictor: Predictor,
-    domains: Domains,
-    valid: Adjacency,
-    entities: Ints,
-    weights: Doubles,
-    directed: int,
-    rng: np.random.Generator,
-) -> Iterator[_Examples]:
-    for chunk in chunks(len(entities), valid.entities):
-        questions = ask(predictor, domains, entities[chunk], directed)
-        scores, rows = questions.scores, np.arange(len(questions.scores))[:, None]
-        missing = valid.answers(entities[chunk], directed)
-        groups = [(missing[0], scores[missing], 1.0, 1.0)]
-        scores[missing] = -np.inf
-        best = top_columns(scores, _TOP)
-        groups.append((rows.repeat(best.shape[1]), scores[rows, best].ravel(), 1.0, 0.0))
-        scores[rows, best] = -np.inf
-        drawn = rng.integers(valid.entities, size=(len(rows), _OTHERS))
-        groups.append(
-            (rows.repeat(_OTHERS), scores[rows, drawn].ravel(), valid.entities / _OTHERS, 0.0)
-        )
-        for owners, values, stands_for, label in groups:
-            owners, values = owners[np.isfinite(values)], values[np.isfinite(values)]
-            yield _Examples(
-                np.column_stack(
-                    [values - questions.log_totals[owners], questions.features[owners]]
-                ),
-                weights[chunk][owners] * stands_for,
+def _softmax_cases(trial: Trial, drawn: Drawn, rng: np.random.Generator) -> Iterator[_Cases]:
+    assert trial.embedding
+    directed, count = drawn.directed, trial.hidden.entities
+    for chunk in chunks(len(drawn.entities), count):
+        entities = drawn.entities[chunk]
+        questions = ask(trial.embedding, trial.domains, entities, directed)
+        scores, rows = questions.scores, np.arange(len(entities))
+        for stands_for, label in ((1, True), (1, False), (count / _OTHERS, False)):
+            if label:
+                owners, answers = trial.hidden.answers(entities, directed)
+            elif stands_for == 1:
+                best = top_columns(scores, _TOP)
+                owners, answers = rows.repeat(best.shape[1]), best.ravel()
+            else:
+                owners, answers = (
+                    rows.repeat(_OTHERS),
+                    rng.integers(count, size=len(rows) * _OTHERS),
+                )
+            values = scores[owners, answers]
+            scores[owners, answers] = -np.inf
+            kept = np.isfinite(values) & trial.tells_of(
+                links_of(entities[owners], directed, answers)
+            )
+            owners, same = owners[kept], np.ones(kept.sum(), np.int64)
+            shares = values[kept] - questions.log_totals[owners]
+            yield _Cases(
+                np.column_stack([shares, questions.features[owners]]),
+                drawn.weights[chunk][owners] * stands_for,
                 np.full(len(owners), label),
-                np.full(len(owners), directed),
+                same * directed,
+                same * trial.visible[directed // 2],
+                same * trial.offsets[directed // 2],
             )
 
 
-def _fit(examples: list[_Examples], visible_share: float, relations: int) -> Calibration:
-    """Fisher scoring of P(label) = visible_share * sigmoid(logit), under Gaussian priors."""
-    shared, biases = _PRIOR, np.zeros(relations)
-    if not examples:
-        return Calibration(shared[0], shared[1:], biases)
-    features, weights, labels, directed = (
-        np.concatenate([getattr(part, name) for part in examples])
-        for name in ("features", "weights", "labels", "directed")
+def calibrate_blend(examples: Examples, scores: Floats, relations: int) -> Calibration:
+    """`scores` come from rankers that were not fitted on the link that they score."""
+    plenty = (scores < _NEGLIGIBLE_LOGIT) & ~examples.labels
+    rows = np.flatnonzero(~plenty | (np.arange(len(scores)) % _THINNING == 0))
+    owners, scores = examples.owners[rows], scores[rows]
+    cases = _Cases(
+        np.column_stack([scores, np.ones(len(rows)), *calibration_terms(scores)]),
+        examples.weights[owners] * np.where(plenty[rows], _THINNING, 1),
+        examples.labels[rows],
+        examples.directed[owners] // 2,
+        examples.visible[owners],
+        examples.offsets[owners],
     )
+    fitted = _fit([cases], _BLEND, relations)
+    fitted.weights[1] = max(fitted.weights[1], _LEAST_SLOPE - fitted.slope)  # order is kept
+    return Calibration(fitted.slope, fitted.weights, fitted.biases.repeat(2))
+
+
+def _fit(parts: list[_Cases], prior: _Prior, count: int) -> Calibration:
+    """Fisher scoring of P(label) = visible * sigmoid(logit + offset), under Gaussian priors."""
+    shared, biases = prior.means.copy(), np.zeros(count)
+    if not parts:
+        return Calibration(shared[0], shared[1:], biases)
+    features, weights, labels, groups, visible, offsets = vars(stacked(parts)).values()
     for _ in range(40):
-        chances = 1 / (1 + np.exp(-(features @ shared + biases[directed]).clip(-40, 12)))
-        expected = visible_share * chances
+        chances = 1 / (1 + np.exp(-(features @ shared + biases[groups] + offsets).clip(-40, 12)))
+        expected = visible * chances
         factors = weights * (1 - chances) / (1 - expected)
         residuals, information = factors * (labels - expected), factors * expected * (1 - chances)
         # The biases' block of the Hessian is diagonal, so they are eliminated first.
-        own = np.bincount(directed, information, relations) + _BIAS_PRECISION
-        cross = np.stack([np.bincount(directed, information * x, relations) for x in features.T])
-        to_biases = np.bincount(directed, residuals, relations) - _BIAS_PRECISION * biases
-        to_shared = features.T @ residuals - _PRIOR_PRECISION * (shared - _PRIOR)
-        hessian = (features.T * information) @ features + np.diag(_PRIOR_PRECISION)
+        own = np.bincount(groups, information, count) + prior.bias_precision
+        cross = np.stack([np.bincount(groups, information * x, count) for x in features.T])
+        to_biases = np.bincount(groups, residuals, count) - prior.bias_precision * biases
+        to_shared = features.T @ residuals - prior.precisions * (shared - prior.means)
+        hessian = (features.T * information) @ features + np.diag(prior.precisions)
         step = np.linalg.solve(
             hessian - (cross / own) @ cross.T, to_shared - cross @ (to_biases / own)
         )

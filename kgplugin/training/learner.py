@@ -8,7 +8,7 @@ from torch import Tensor
 
 from kgplugin.arrays import Ints
 from kgplugin.models.embedding import Embedding
-from kgplugin.models.scorers import scorer_of
+from kgplugin.models.scorers import SCORERS
 from kgplugin.training.optimiser import RowAdagrad
 from kgplugin.training.sampling import SharedNegatives
 from kgplugin.training.settings import Settings
@@ -27,14 +27,14 @@ class Learner:
 
     def __init__(self, settings: Settings, links: Ints, tensors: dict[str, Tensor]) -> None:
         self.settings, self.links, self.tensors = settings, links, tensors
-        self.scorer = scorer_of(settings.kind)
+        self.scorer = SCORERS[settings.kind]
         self.steps_per_epoch = -(-len(links) // settings.batch)
         self._degrees = np.bincount(links[:, ::2].ravel(), minlength=len(tensors["current.entity"]))
         self._met = np.bincount(links[:, 1], minlength=len(tensors["current.relation"]) // 2) > 0
 
     @staticmethod
     def initial(settings: Settings, entities: int, relations: int) -> dict[str, Tensor]:
-        scorer, generator = scorer_of(settings.kind), torch.Generator().manual_seed(settings.seed)
+        scorer, generator = SCORERS[settings.kind], torch.Generator().manual_seed(settings.seed)
         tensors: dict[str, Tensor] = {}
         for table, rows in zip(_TABLES, (entities, 2 * relations), strict=True):
             weights = torch.randn(rows, settings.dim, generator=generator).mul_(

@@ -16,7 +16,7 @@ from kgplugin.training.learner import Learner
 _FEWEST_STEPS_A_ROUND, _MOST_STEPS_A_ROUND = 48, 4_000
 _AVERAGES_A_ROUND = 4
 _PATIENCE = 4  # rounds
-_LEAST_GAIN = 5e-4
+_LEAST_GAIN, _LEAST_HASTY_GAIN = 5e-4, 3e-3
 _MOST_ROUNDS, _ROUNDS_WITHOUT_VALIDATION = 300, 20
 _CHECKPOINT_SECONDS, _CHECKPOINT_SHARE = 3, 0.03
 
@@ -62,6 +62,7 @@ class Loop:
     on_progress: OnProgress
     validate: Callable[[Predictor], Doubles] | None = None
     checkpoint: Callable[[], None] = lambda: None
+    hasty: bool = False  # a blend gains little from its embedding's last small gains
 
     def run(self) -> None:
         """Leaves the weights to use in the learner's `kept` tables."""
@@ -114,7 +115,7 @@ class Loop:
         record.validation_seconds = monotonic() - before
         mrr = float(reciprocals.mean())
         record.curve.append((record.steps / self.learner.steps_per_epoch, mrr))
-        if mrr > record.best + _LEAST_GAIN:
+        if mrr > record.best + (_LEAST_HASTY_GAIN if self.hasty else _LEAST_GAIN):
             record.best, record.gained = mrr, record.steps
         # Few links give a noisy MRR, and a lucky early one must not outrank later weights.
         if mrr >= record.best - reciprocals.std() / math.sqrt(len(reciprocals)) / 4:

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 import torch
 
-from kgplugin.models.scorers import resolve, scorer_of
+from kgplugin.models.scorers import SCORERS, embedding_in
 from kgplugin.options import TrainOptions
 from kgplugin_connectors.errors import UsageError
 
 _MOST_TABLE_VALUES = 1 << 27  # training holds four copies of the entity table
 _NEGATIVES = 2048
+BLENDED_SHARE = 0.45  # of the time, for the embedding of a blend
+_PRODUCTS_A_THREAD, _FEWEST_EPOCHS = 1e10, 5  # products are links * negatives * dim, a second
 _SPARSE = 0.0015  # links for each pair of entities
 
 
@@ -33,24 +35,37 @@ def _power_of_two(value: float, least: int, most: int) -> int:
 def check_training(options: TrainOptions) -> None:
     """Refuses, before any work is done, what cannot be trained."""
     device_of(options.device)
-    if scorer_of(options.model).is_complex and options.dim and options.dim % 2:
+    kind = embedding_in(options.model)
+    if kind is None and (options.dim or options.negatives or options.epochs):
+        raise UsageError("rules has no embedding. Leave out --dim, --negatives and --epochs.")
+    if kind and SCORERS[kind].is_complex and options.dim and options.dim % 2:
         raise UsageError(f"{options.model} uses complex numbers, so --dim must be even.")
 
 
 def choose(options: TrainOptions, links: int, entities: int, relations: int) -> Settings:
-    scorer = scorer_of(options.model)
+    scorer = SCORERS[kind := embedding_in(options.model) or ""]
     dim = options.dim or _power_of_two(
         _MOST_TABLE_VALUES / entities, 64, 256 if links < 20_000 else 512
     )
+    negatives = min(options.negatives or _NEGATIVES, entities)
+    if (
+        options.model == "auto"
+        and options.time
+        and not options.dim
+        and device_of(options.device).type == "cpu"
+    ):
+        # A narrower embedding that gets a few epochs beats a wide one that does not.
+        products = BLENDED_SHARE * options.time * _PRODUCTS_A_THREAD * torch.get_num_threads()
+        dim = _power_of_two(products / (_FEWEST_EPOCHS * links * negatives), min(dim, 128), dim)
     # A dense graph shows each entity from many sides, and needs little regularising.
     density = links / entities**2
     restraint = min(1, max(0.12, _SPARSE / density))
     # Relation prediction pays with many well-used relations, and room to tell them apart.
     many_relations = 100 <= relations <= min(_NEGATIVES, links / 100) and dim >= 512
     return Settings(
-        kind=resolve(options.model),
+        kind=kind,
         dim=dim,
-        negatives=min(options.negatives or _NEGATIVES, entities),
+        negatives=negatives,
         batch=_power_of_two(links / 16, 32, 1024),
         rate=scorer.rate,
         n3=scorer.n3 * restraint,

@@ -1,0 +1,140 @@
+"""The blend of rules, neighbourhood and an embedding, if there is one, under a ranker.
+
+A link's score depends on the link alone. A shortlist only decides which links get looked at.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kgplugin.arrays import Bools, Floats, Ints, chunks, distinct, run_starts
+from kgplugin.graph.adjacency import links_of
+from kgplugin.graph.domains import Domains
+from kgplugin.models.probability import Calibration, joined, possible, squashed
+from kgplugin.models.ranker import Ranker
+from kgplugin.models.shortlists import PROPOSED, Shortlister
+from kgplugin.threads import in_threads
+
+_QUESTIONS_A_TASK = 128
+_BEND = 3  # above minus this, calibration may take another slope
+
+
+def tasks(count: int, entities: int) -> list[slice]:
+    return list(chunks(count, entities, _QUESTIONS_A_TASK))
+
+
+@dataclass(frozen=True)
+class Blend:
+    """A Predictor."""
+
+    shortlister: Shortlister
+    ranker: Ranker
+
+    @property
+    def entities(self) -> Bools:
+        return self.shortlister.entities
+
+    @property
+    def relations(self) -> Bools:
+        return self.shortlister.relations
+
+    def scores(self, entities: Ints, directed: Ints) -> Floats:
+        """Answers off the shortlist come after those on it, in the order of the first look."""
+        scores = np.empty((len(entities), len(self.entities)), np.float32)
+        adjacency = self.shortlister.rules.domains.adjacency
+
+        def fill(rows: Ints) -> None:
+            asked = int(directed[rows[0]])
+            first = self.shortlister.first_look(entities[rows], asked)
+            found = self.shortlister.shortlist(entities[rows], asked, first, PROPOSED)
+            listed = self.ranker.score(found.features, asked // 2)
+            cells = found.owners, found.answers
+            lowest = np.zeros(len(rows), np.float32)
+            np.minimum.at(lowest, cells[0], listed)
+            rest = first if len(first) == len(rows) else first.repeat(len(rows), axis=0)
+            rest[cells] = rest[adjacency.answers(entities[rows], asked)] = first.min()
+            rest += (lowest - rest.max(axis=1) - 0.01)[:, None]
+            rest[cells] = listed
+            scores[rows] = rest
+
+        groups = [np.flatnonzero(directed == asked) for asked in distinct(directed)]
+        list(
+            in_threads(
+                fill, [g[part] for g in groups for part in tasks(len(g), len(self.entities))]
+            )
+        )
+        return scores
+
+    def paired(self, entities: Ints, directed: int, answers: Ints) -> Floats:
+        order, scores = np.argsort(entities), np.empty(len(entities), np.float32)
+        firsts = np.flatnonzero(run_starts(entities[order]))
+
+        def fill(rows: Ints) -> None:
+            features = self.shortlister.features(entities[rows], directed, answers[rows])
+            scores[rows] = self.ranker.score(features, directed // 2)
+
+        list(in_threads(fill, np.split(order, firsts[_QUESTIONS_A_TASK::_QUESTIONS_A_TASK])))
+        return scores
+
+
+def calibration_terms(scores: Floats) -> list[Floats]:
+    """What a blend's calibration weighs, beside the score itself and a constant."""
+    return [np.maximum(scores + _BEND, 0)]
+
+
+@dataclass(frozen=True)
+class BlendLinks:
+    """A LinkModel."""
+
+    predictor: Blend
+    domains: Domains
+    calibration: Calibration
+    rows_are_exact = False
+
+    def probabilities(self, entities: Ints, directed: int) -> Floats:
+        rows = self.chances(
+            self.predictor.scores(entities, np.full(len(entities), directed)), directed
+        )
+        np.maximum(rows, np.float32(1e-18), out=rows)  # an estimate must not rule a link out
+        rows *= possible(self.predictor, self.domains, entities[:, None], directed)
+        rows[self.domains.adjacency.answers(entities, directed)] = 1
+        return rows
+
+    def of(self, entities: Ints, directed: int, answers: Ints) -> Floats:
+        chances = self.chances(self.predictor.paired(entities, directed, answers), directed)
+        chances *= possible(self.predictor, self.domains, entities, directed, answers)
+        chances[self.domains.adjacency.holds(links_of(entities, directed, answers))] = 1
+        return chances
+
+    def best(
+        self,
+        entities: Ints,
+        directed: int,
+        top: int,
+        min_score: float = 0,
+        among: Bools | None = None,
+    ) -> tuple[Ints, Ints, Floats]:
+        shortlister, ranker = self.predictor.shortlister, self.predictor.ranker
+
+        def find(part: slice) -> tuple[Ints, Ints, Floats]:
+            asking = entities[part]
+            first = shortlister.first_look(asking, directed)
+            found = shortlister.shortlist(asking, directed, first, max(PROPOSED, 2 * top), among)
+            owners, answers = found.owners, found.answers
+            chances = self.chances(ranker.score(found.features, directed // 2), directed)
+            chances *= possible(self.predictor, self.domains, asking[owners], directed, answers)
+            order = np.lexsort((answers, -chances, owners))
+            order = order[np.arange(len(order)) - found.bounds[owners] < top]
+            order = order[(chances[order] > 0) & (chances[order] >= np.float64(min_score))]
+            return owners[order] + part.start, answers[order], chances[order]
+
+        return joined(list(in_threads(find, tasks(len(entities), len(self.predictor.entities)))))
+
+    def chances(self, scores: Floats, directed: int) -> Floats:
+        fitted = self.calibration
+        logits = scores * fitted.slope + float(fitted.weights[0] + fitted.biases[directed])
+        for weight, term in zip(
+            fitted.weights[1:].tolist(), calibration_terms(scores), strict=True
+        ):
+            logits += weight * term
+        return squashed(logits)

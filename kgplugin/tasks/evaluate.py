@@ -1,0 +1,52 @@
+"""Evaluates a model as the options say."""
+
+from typing import Any
+
+from kgplugin.evaluation.reliability import reliability
+from kgplugin.evaluation.report import Exam
+from kgplugin.graph.names import Names
+from kgplugin.graph.snapshot import Snapshot
+from kgplugin.graph.splits import Splits
+from kgplugin.models.trained import TrainedModel
+from kgplugin.options import EvaluateOptions
+from kgplugin.progress import OnProgress, Progress
+from kgplugin.results import Rows
+from kgplugin_connectors.errors import UsageError
+from kgplugin_connectors.files import user_path
+
+
+def evaluate(
+    name: str,
+    trained: TrainedModel,
+    graph: Snapshot,
+    options: EvaluateOptions,
+    on_progress: OnProgress,
+) -> dict[str, Any]:
+    page = user_path(options.report) if options.report else None
+    if page and not page.parent.is_dir():
+        raise UsageError(f"There is no folder {page.parent} for the report. Make it first.")
+    names, model = Names(graph), trained.bind(graph, hide_held_out=True)
+    relations = [names.require("relations", r) for r in options.relation or trained.card["focus"]]
+    splits = Splits(*(trained.recode(part, graph) for part in vars(trained.splits).values()))
+    exam = Exam(graph, splits, relations)
+    on_progress(Progress("Ranking", 0))
+    report = {
+        "model": name,
+        **exam.report(model.predictor),
+        "calibrated": trained.card["calibrated"],
+    }
+    if relations:
+        report["relations"] = [graph.relations[code] for code in relations]
+    if options.parts:
+        parts = {"embedding": model.embedding, "rules": model.judge}
+        report["parts"] = {part: exam.mrr(alone) for part, alone in parts.items() if alone}
+    if page:
+        from kgplugin.evaluation.page import write_page
+
+        on_progress(Progress("Checking the scores", 0))
+        bands = reliability(exam, model.links)
+        report["reliability"] = Rows(bands, ["from", "sampled", "links", "score", "true"])
+        shown = {id_: names.shown("relations", n) for n, id_ in enumerate(graph.relations.all)}
+        write_page(page, report, trained.card, shown)
+        report["report"] = str(page)
+    return report

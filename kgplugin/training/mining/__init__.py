@@ -1,0 +1,1 @@
+"""Mines rules from a graph, within a budget."""

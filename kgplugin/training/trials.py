@@ -1,0 +1,83 @@
+"""A trial hides some links from a model, so that it can learn what missing links look like."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count
+
+import numpy as np
+
+from kgplugin.arrays import Bools, Doubles, Ints, contains, distinct
+from kgplugin.graph.adjacency import Adjacency
+from kgplugin.graph.domains import Domains
+from kgplugin.graph.snapshot import Snapshot
+from kgplugin.graph.splits import Splits
+from kgplugin.graph.twins import families, kin_keys
+from kgplugin.models.embedding import Embedding
+from kgplugin.models.probability import MISSING
+
+FOLDS = 12
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The test links are missing too, but pass for false ones: no trial may look at them."""
+
+    domains: Domains  # of the links that the model sees
+    hidden: Adjacency
+    visible: Doubles  # for each relation, the hidden links' share of the missing ones
+    offsets: Doubles  # for each relation, how far that many missing links raise the log odds
+    aside: Adjacency  # true links that are neither seen nor hidden
+    kin: tuple[Ints, Ints] | None = None  # families, and the keys of the links seen
+    embedding: Embedding | None = None
+
+    def tells_of(self, links: Ints) -> Bools:
+        """Our splits never hide the twin of a link seen, so its not being hidden says nothing."""
+        told = ~self.aside.holds(links)
+        if self.kin is not None:
+            told &= ~contains(self.kin[1], kin_keys(links, self.kin[0], self.hidden.entities))
+        return told
+
+
+@dataclass(frozen=True)
+class Trials:
+    graph: Snapshot
+    splits: Splits
+    focus: Sequence[int]
+
+    def validation(self) -> Trial:
+        graph, splits, kin = self.graph, self.splits, None
+        if not len(graph.tables["valid"]["head"]):
+            family = families(graph.links, len(graph.relations))
+            kin = family, distinct(kin_keys(splits.train, family, len(graph.entities)))
+        return self._hiding(splits.train, splits.valid, splits.valid[:0], kin)
+
+    def folds(self, seed: int) -> Iterator[Trial]:
+        """Each hides another part of the training links. They go on for ever."""
+        train = self.splits.train
+        for turn in count():
+            order = np.random.default_rng([seed, turn]).permutation(len(train))
+            for fold in np.array_split(order, min(FOLDS, len(train))):
+                yield self._hiding(np.delete(train, fold, axis=0), train[fold], self.splits.valid)
+
+    def _hiding(
+        self, seen: Ints, hidden: Ints, aside: Ints, kin: tuple[Ints, Ints] | None = None
+    ) -> Trial:
+        graph = self.graph
+        focused = np.isin(np.arange(len(graph.relations)), self.focus).astype(np.int64)
+
+        def counted(links: Ints) -> Doubles:
+            """A relation in focus is held out at a rate of its own."""
+            relations = links[(links >= 0).all(axis=1), 1]
+            return np.asarray(np.bincount(focused[relations], minlength=2)[focused] + 0.01, float)
+
+        missing = counted(hidden) + counted(self.splits.test)
+        offsets = np.log(missing / (missing + counted(seen)) / MISSING)
+        domains = graph.domains_of(graph.index(seen))
+        return Trial(
+            domains,
+            graph.index(hidden),
+            counted(hidden) / missing,
+            offsets,
+            graph.index(aside),
+            kin,
+        )
