@@ -51,7 +51,7 @@ def _explain(
     from kgplugin.tasks.explain import Explainer
 
     model = chosen.bound
-    Explainer(model, opened.names, (stored and model.judge) or model.predictor).annotate(links)
+    Explainer(model, opened.names, (stored and model.auditor) or model.predictor).annotate(links)
 
 
 def _links(rows: list[dict[str, Any]], chosen: OpenModel, explained: bool) -> Rows:
@@ -279,12 +279,12 @@ class Workspace:
         limits = check(options.ListOptions, _given(relation=relation, top=top, order=order))
         opened = self._home.open_graph()
         chosen = self._home.open_rules(opened, model)
-        judge, code = chosen.bound.judge, opened.names.of_link(entity, None, None)[0]
-        assert judge
+        auditor, code = chosen.bound.auditor, opened.names.of_link(entity, None, None)[0]
+        assert auditor
         most_first = limits.order == "most" if limits.order else entity is not None
         relations = opened.names.of_relations(limits.relation)
         rows = audit(
-            opened.graph, judge, code, relations, most_first, limits.top, self._on_progress
+            opened.graph, auditor, code, relations, most_first, limits.top, self._on_progress
         )
         if explain:
             _explain(rows, opened, chosen, stored=True)

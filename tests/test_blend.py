@@ -1,12 +1,14 @@
 """The default model, as its users meet it."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from helpers import WORLD, triples_of, tsv
 from kgplugin import UnknownNameError, UsageError, Workspace
 from kgplugin.models.coarse import CoarseTable
-from kgplugin.training import blending
+from kgplugin.training import blending, folds
 
 
 def link(row):
@@ -48,16 +50,11 @@ def test_the_blend_beats_its_embedding_and_popularity(ws, data):
 
 @pytest.mark.parametrize(("spoilt", "uses"), [("tuning", ["rules"]), ("rules", ["embedding"])])
 def test_a_part_that_validates_clearly_better_is_used_alone(world, monkeypatch, spoilt, uses):
-    fit, calls = blending.fit, []
+    def faulty(start, *_):
+        return replace(start, weights={name: 0 * tensor for name, tensor in start.weights.items()})
 
-    def faulty(start, *arguments):
-        calls.append(start)
-        network = fit(start, *arguments)
-        if spoilt == "rules" or len(calls) > 1:
-            network.weights.update({name: 0 * w for name, w in network.weights.items()})
-        return network
-
-    monkeypatch.setattr(blending, "fit", faulty)
+    for module in (blending, folds) if spoilt == "rules" else (blending,):
+        monkeypatch.setattr(module, "fit", faulty)
     assert world.train(dim=64, epochs=1 if spoilt == "tuning" else None)["uses"] == uses
     assert Workspace(world.path).predict("Colombia", "language")[0]["tail"] == WORLD + "Spanish"
     assert len(Workspace(world.path).audit(top=3)) == 3

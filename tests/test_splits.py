@@ -10,6 +10,7 @@ from helpers import TablePredictor, contents, graph_of, small_graphs, tsv
 from kgplugin import Error, UsageError
 from kgplugin.evaluation.baseline import popularity_ranks
 from kgplugin.evaluation.ranks import filtered_ranks
+from kgplugin.evaluation.report import Exam
 from kgplugin.graph.splits import split
 
 PAIRS = sorted(
@@ -132,3 +133,12 @@ def test_the_report_is_one_page_and_names_stay_text(ws, save, tmp_path):
     assert sum(row["triples"] for row in report["by_relation"]) == report["triples"]
     with pytest.raises(UsageError, match=r"ends in \.html"):
         ws.evaluate(report=tmp_path / "g.tsv")
+
+
+def test_a_link_that_its_twin_implies_is_not_counted_wrong(ws, save):
+    one_way = [(a, "knows", b) for a, b in PAIRS]
+    ws.sync(save("g.tsv", tsv([*one_way, *((b, r, a) for a, r, b in one_way[40:])])))
+    splits = split(ws.graph)
+    exam, names = Exam(ws.graph, splits), ws.graph.entities
+    assert {(names[t], names[h]) for h, _, t in exam.untestable} == set(PAIRS[:40])
+    assert exam.known.holds(exam.untestable).all()

@@ -16,7 +16,7 @@ _QUESTIONS, _IDLE, _TOP = 15_000, 4, 10
 def reliability(exam: Exam, model: LinkModel) -> list[dict[str, Any]]:
     """For each band of scores, the share that is true, were MISSING of all true links held out."""
     graph, relations = exam.graph, np.unique(exam.test[:, 1])
-    test, valid = graph.index(exam.test), graph.index(exam.valid)
+    test, aside = graph.index(exam.test), graph.index(exam.valid, exam.untestable)
     sums = np.zeros((4, len(_EDGES)))
     for drawn in draw_questions(
         model.domains, test, _QUESTIONS, np.random.default_rng(0), (), _IDLE
@@ -25,7 +25,7 @@ def reliability(exam: Exam, model: LinkModel) -> list[dict[str, Any]]:
             continue
         positions, tails, scores = model.best(drawn.entities, drawn.directed, _TOP, _EDGES[0])
         links = links_of(drawn.entities[positions], drawn.directed, tails)
-        weights = drawn.weights[positions] * ~valid.holds(links)
+        weights = drawn.weights[positions] * ~aside.holds(links)
         bands = _EDGES.searchsorted(scores, side="right") - 1
         columns = weights > 0, weights, weights * scores, weights * test.holds(links)
         sums += [np.bincount(bands, column, len(_EDGES)) for column in columns]

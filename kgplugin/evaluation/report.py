@@ -11,7 +11,7 @@ from kgplugin.evaluation.baseline import popularity_ranks
 from kgplugin.evaluation.ranks import filtered_ranks
 from kgplugin.graph.snapshot import Snapshot
 from kgplugin.graph.splits import Splits
-from kgplugin.graph.twins import twins
+from kgplugin.graph.twins import implied, twins
 from kgplugin.models.predictor import Predictor
 from kgplugin.results import Rows
 from kgplugin_connectors.errors import WorkspaceError
@@ -36,7 +36,12 @@ class Exam:
 
     def __init__(self, graph: Snapshot, splits: Splits, relations: Sequence[int] = ()) -> None:
         self.graph, test, valid = graph, graph.given_split("test"), graph.given_split("valid")
-        self.known = graph.index(graph.links, valid, test)
+        # Our splits cannot test a link whose twin is stored, and it is probably true.
+        self.untestable = test[:0]
+        if not len(test):
+            copies = implied(graph.links, len(graph.relations))
+            self.untestable = copies[~graph.adjacency.holds(copies)]
+        self.known = graph.index(graph.links, valid, test, self.untestable)
         self.valid = valid if len(valid) else splits.valid
         if not len(test):
             test = splits.test[graph.adjacency.holds(splits.test)]

@@ -5,7 +5,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from kgplugin.arrays import Doubles, Ints, run_starts
-from kgplugin.graph.adjacency import both_directions
+from kgplugin.graph.adjacency import both_directions, links_of
 
 _OVERLAP = 0.8
 _FEWEST_SHARED = 3
@@ -40,3 +40,13 @@ def kin_keys(links: Ints, family: Ints, entities: int) -> Ints:
     ends = np.sort(links[:, ::2], axis=1)
     keys: Ints = (family[links[:, 1]] * entities + ends[:, 0]) * entities + ends[:, 1]
     return keys
+
+
+def implied(links: Ints, relations: int) -> Ints:
+    """The copy that each link would have in each of its relation's twins."""
+    copies = [links[:0]]
+    for one, other in zip(*twins(links, relations)[:2], strict=True):
+        for source, directed in ((one, other), (other // 2, 2 * one + other % 2)):
+            heads, _, tails = links[links[:, 1] == source].T
+            copies.append(links_of(heads, directed, tails))
+    return np.concatenate(copies)

@@ -33,6 +33,7 @@ class Learnt:
 class Rankers:
     types: Vocabulary
     judge: Ranker  # reads the rules alone, and was fitted on training links alone
+    auditor: Ranker  # likewise, and gives the log odds of a fact against one with a wrong end
     blend: Ranker | None  # None where the embedding alone validated best
 
 
@@ -124,8 +125,12 @@ class BoundModel:
 
     @cached_property
     def judge(self) -> Blend | None:
-        """Scores a stored link as if it were not stored, which an embedding cannot."""
         return self._blend(None, self.trained.rankers.judge) if self.trained.rankers else None
+
+    @cached_property
+    def auditor(self) -> Blend | None:
+        """Scores a stored link as if it were not stored, which an embedding cannot."""
+        return self._blend(None, self.trained.rankers.auditor) if self.trained.rankers else None
 
     @cached_property
     def predictor(self) -> Blend | Embedding:

@@ -44,8 +44,8 @@ def save_model(folder: Path, model: TrainedModel) -> None:
                 f"{role}-constants": vars(learnt.rules.constants),
             }
     if rankers:
-        both = {"judge": rankers.judge, "blend": rankers.blend}
-        files |= {name: ranker._asdict() for name, ranker in both.items() if ranker}
+        each = {"judge": rankers.judge, "auditor": rankers.auditor, "blend": rankers.blend}
+        files |= {name: ranker._asdict() for name, ranker in each.items() if ranker}
     folder.parent.mkdir(exist_ok=True)
     with replacing(folder) as scratch:
         scratch.mkdir()
@@ -85,7 +85,8 @@ def load_model(folder: Path) -> TrainedModel:
 
     if "rules" in card:
         blend = Ranker(**arrays("blend")) if "rules" in card["uses"] else None
-        rankers = Rankers(read_vocabulary(folder, "types"), Ranker(**arrays("judge")), blend)
+        judge, auditor = (Ranker(**arrays(name)) for name in ("judge", "auditor"))
+        rankers = Rankers(read_vocabulary(folder, "types"), judge, auditor, blend)
     serving = learnt("serving")
     return TrainedModel(
         card,

@@ -1,4 +1,4 @@
-"""Ranks stored facts by the score that each would get if it were not stored."""
+"""Ranks stored facts by how likely the rest of the graph makes them to be right."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,18 +11,20 @@ from kgplugin.models.probability import squashed
 from kgplugin.progress import OnProgress, Progress
 from kgplugin.tasks.predict import require_learnt, spell_links
 
+_RIGHT_TO_WRONG = 49  # the odds of a stored fact, before any evidence
+
 
 def audit(
     graph: Snapshot,
-    judge: Blend,
+    auditor: Blend,
     entity: int | None,
     relations: Sequence[int],
     most_first: bool,
     top: int,
     on_progress: OnProgress,
 ) -> list[dict[str, Any]]:
-    require_learnt(graph, judge, [], relations)
-    links = graph.links[judge.relations[graph.links[:, 1]]]
+    require_learnt(graph, auditor, [], relations)
+    links = graph.links[auditor.relations[graph.links[:, 1]]]
     if entity is not None:
         links = links[(links[:, ::2] == entity).any(axis=1)]
     if relations:
@@ -33,10 +35,10 @@ def audit(
     for code, start, stop in zip(codes.tolist(), starts, [*starts[1:], len(links)], strict=False):
         ends = links[start:stop, ::2].T
         side = int(len(np.unique(ends[1])) < len(np.unique(ends[0])))  # fewer questions to ask
-        logits[start:stop] = judge.paired(ends[side], 2 * code + side, ends[1 - side])
+        logits[start:stop] = auditor.paired(ends[side], 2 * code + side, ends[1 - side])
         on_progress(Progress("Scoring the facts", stop, len(links)))
     chosen = np.argsort(-logits if most_first else logits, kind="stable")[:top]
-    scores = squashed(logits[chosen]).tolist()
+    scores = squashed(logits[chosen] + np.float32(np.log(_RIGHT_TO_WRONG))).tolist()
     return spell_links(
         graph, [(s, *link) for s, link in zip(scores, links[chosen].tolist(), strict=True)]
     )

@@ -16,13 +16,14 @@ from kgplugin.models.scorers import embedding_in
 from kgplugin.models.trained import Learnt, TrainedModel
 from kgplugin.options import TrainOptions
 from kgplugin.progress import OnProgress, Progress
-from kgplugin.training.blending import Blended, Blending
+from kgplugin.training.blending import Blended, fit_blend
 from kgplugin.training.budget import Budget
 from kgplugin.training.calibration import calibrate_embedding
 from kgplugin.training.embedding import EmbeddingRun
 from kgplugin.training.mining.constants import mine_constants
 from kgplugin.training.resuming import Checkpoint, State, resumed
 from kgplugin.training.settings import BLENDED_SHARE, choose, device_of
+from kgplugin.training.threads import torch_threads
 from kgplugin.training.trials import FOLDS, Trial, Trials
 
 _ENOUGH_HIDDEN, _FEWEST_HIDDEN = 200, 100  # links: to need no more folds, and to be calibrated
@@ -74,7 +75,8 @@ def train(
         tuning = [replace(tuning[0], embedding=embedding.hosted())]
     tuning += _more_trials(trials, tuning[0], run, seed + 1, measuring.part(0.4))
 
-    blended = Blending(trials, seed, on_progress).fit(tuning, measuring) if has_rules else None
+    with torch_threads(1):  # the ranker's steps are small
+        blended = fit_blend(trials, tuning, seed, measuring, on_progress) if has_rules else None
     if blended and blended.rankers.blend:
         calibration = blended.calibration
     else:
@@ -135,8 +137,7 @@ def _figures(
     if blended:
         paths, constants = len(blended.rules.paths.relations), len(blended.rules.constants.heads)
         figures["rules"] = {"paths": paths, "with constants": constants}
-        figures["validation"] = dict(blended.validation)
-        figures["validation_mrr"] = figures["validation"].pop("used", None)
+        figures |= {"validation": blended.validation, "validation_mrr": blended.validation_mrr}
     figures["calibrated"] = _hidden(*tuning) >= _FEWEST_HIDDEN
     cut_short = run and run.record.stopped == "time" and run.record.gained == run.record.steps
     notes = {_CUT_SHORT: cut_short, _UNCALIBRATED: not figures["calibrated"]}

@@ -20,8 +20,7 @@ _OWN_LINEAR = 0.3  # a relation's own linear weights learn more slowly than the 
 _LENIENCY = 0.2  # links that nothing foretells weigh less than under cross entropy
 _ODDS_WEIGHT = 0.3
 _HEAVIEST_IDLE = 200
-_FIRST_LOGIT = -5.0
-_FEWEST_STEPS = 20
+_FEWEST_STEPS, _USUAL_STEPS, _EPOCHS = 20, 300, 5
 
 
 @dataclass(frozen=True)
@@ -33,20 +32,22 @@ class Network:
     weights: dict[str, Tensor]
 
     @classmethod
-    def new(cls, examples: Examples, relations: int, rng: np.random.Generator) -> "Network":
+    def new(
+        cls, examples: Examples, relations: int, logit: float, rng: np.random.Generator
+    ) -> "Network":
+        """One that gives an ordinary link about that logit."""
         shapes = {
             "bias": (_UNITS,),
             "output": (_UNITS,),
             "linear": (INPUTS,),
-            "constant": (),
             "own_bias": (relations, _UNITS),
             "own_linear": (relations, INPUTS + 1),
         }
         weights = {name: torch.zeros(shape) for name, shape in shapes.items()}
         spread = rng.uniform(-1, 1, (INPUTS, _UNITS)) / np.sqrt(INPUTS)
         unseen = np.full(INPUTS, np.nan, np.float32)
-        network = cls(unseen, unseen, weights | {"hidden": torch.tensor(spread).float()})
-        network = network.standardised(examples)
+        weights |= {"hidden": torch.tensor(spread).float(), "constant": torch.tensor(float(logit))}
+        network = cls(unseen, unseen, weights).standardised(examples)
         network.weights["hidden"][np.isnan(network.means)] = 0
         # Few examples show that a second birthplace is unlikely, so the network starts out knowing.
         for column in (PAIR + SURPRISE, PAIR + END + SURPRISE):
@@ -76,7 +77,7 @@ class Network:
         return scores[:, :, 0] + linear[:, -1:]
 
     def _linear(self, own: Tensor) -> Tensor:
-        shared = [self.weights["linear"], self.weights["constant"][None] + _FIRST_LOGIT]
+        shared = [self.weights["linear"], self.weights["constant"][None]]
         return torch.cat(shared) + _OWN_LINEAR * own
 
     def ranker(self) -> Ranker:
@@ -99,9 +100,23 @@ def mean_of(networks: list[Network]) -> Network:
 
 @dataclass(frozen=True)
 class Schedule:
-    steps: int
+    """Fewer examples are gone over more often, and pulled harder back to the starting weights."""
+
     rate: float
-    pull: float  # back towards the weights that the fit started from
+    most_epochs: int
+    least_pull: float
+    pull_for_one: float  # example
+
+    def steps(self, examples: int) -> int:
+        return max(
+            min(_USUAL_STEPS, self.most_epochs * examples // _TRUE + 1), _EPOCHS * examples // _TRUE
+        )
+
+    def pull(self, examples: int) -> float:
+        return self.least_pull + self.pull_for_one / examples
+
+
+FIRST_FIT, TUNING = Schedule(0.01, 32, 0.1, 1000), Schedule(0.005, 24, 0.3, 3300)
 
 
 def fit(
@@ -125,10 +140,11 @@ def fit(
     began, allowed, step, done = monotonic(), budget.left + 1e-9, 0, 0.0
     while done < 1:
         rate = schedule.rate * min(10 * done + 0.05, (1 - done) / 0.9)
-        optimiser.step(batches.loss(network, rng), rate, min(1, rate * schedule.pull))
+        optimiser.step(batches.loss(network, rng), rate, min(1, rate * schedule.pull(len(true))))
         step += 1
         done = max(
-            step / schedule.steps, min(step / _FEWEST_STEPS, (monotonic() - began) / allowed)
+            step / schedule.steps(len(true)),
+            min(step / _FEWEST_STEPS, (monotonic() - began) / allowed),
         )
     return Network(start.means, start.scales, {k: tensor.detach() for k, tensor in weights.items()})
 

@@ -1,7 +1,7 @@
 """How many threads training uses."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 import numba
 import torch
@@ -9,12 +9,15 @@ import torch
 _FEWEST_LINKS = 4_000
 
 
+def threads_for(links: int) -> AbstractContextManager[None]:
+    # Small steps gain nothing from threads, and on a busy machine lose much waiting for them.
+    return torch_threads(1 if links < _FEWEST_LINKS else torch.get_num_threads())
+
+
 @contextmanager
-def threads_for(links: int) -> Iterator[None]:
+def torch_threads(count: int) -> Iterator[None]:
     """Numba and torch can share one OpenMP pool, so each is told after the other."""
     before = torch.get_num_threads()
-    # Small steps gain nothing from threads, and on a busy machine lose much waiting for them.
-    count = 1 if links < _FEWEST_LINKS else before
     try:
         numba.set_num_threads(min(count, numba.config.NUMBA_NUM_THREADS))
         torch.set_num_threads(count)

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import count
 
 import numpy as np
 
 from kgplugin.arrays import Bools, Doubles, Ints, contains, distinct
+from kgplugin.evaluation.questions import Drawn, draw_questions
 from kgplugin.graph.adjacency import Adjacency
 from kgplugin.graph.domains import Domains
 from kgplugin.graph.snapshot import Snapshot
@@ -16,6 +18,7 @@ from kgplugin.models.embedding import Embedding
 from kgplugin.models.probability import MISSING
 
 FOLDS = 12
+_FOCUS_SHARE, _MOST_EMPHASIS = 0.3, 20
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,28 @@ class Trials:
     splits: Splits
     focus: Sequence[int]
 
+    @cached_property
+    def sizes(self) -> Ints:
+        """Each relation's training links."""
+        return np.bincount(self.splits.train[:, 1], minlength=len(self.graph.relations))
+
+    @cached_property
+    def focused(self) -> Bools:
+        return np.isin(np.arange(len(self.sizes)), self.focus)
+
+    @property
+    def emphasis(self) -> Doubles:
+        """How much each relation's questions weigh in a fit."""
+        share = self.sizes[self.focused].sum() / self.sizes.sum()
+        return np.where(
+            self.focused, np.clip(_FOCUS_SHARE / (share + 1e-9), 1, _MOST_EMPHASIS), 1.0
+        )
+
+    def questions(
+        self, trial: Trial, most: int, idle: float, rng: np.random.Generator
+    ) -> list[Drawn]:
+        return list(draw_questions(trial.domains, trial.hidden, most, rng, self.focus, idle))
+
     def validation(self) -> Trial:
         graph, splits, kin = self.graph, self.splits, None
         if not len(graph.tables["valid"]["head"]):
@@ -62,8 +87,7 @@ class Trials:
     def _hiding(
         self, seen: Ints, hidden: Ints, aside: Ints, kin: tuple[Ints, Ints] | None = None
     ) -> Trial:
-        graph = self.graph
-        focused = np.isin(np.arange(len(graph.relations)), self.focus).astype(np.int64)
+        graph, focused = self.graph, self.focused.astype(np.int64)
 
         def counted(links: Ints) -> Doubles:
             """A relation in focus is held out at a rate of its own."""

@@ -1,0 +1,64 @@
+"""Fits the rankers that read the rules alone, on folds of the training links.
+
+Rules apply to a graph that lacks a fold in seconds, where an embedding would have to be trained
+again. That gives several times the examples that the validation links do.
+"""
+
+from itertools import islice
+
+import numpy as np
+
+from kgplugin.arrays import stacked
+from kgplugin.graph.neighbours import neighbours
+from kgplugin.models.rules.paths import PathRules
+from kgplugin.models.rules.ruleset import BoundRules, RuleSet
+from kgplugin.models.shortlists import Shortlister
+from kgplugin.progress import OnProgress, Progress
+from kgplugin.training.budget import Budget
+from kgplugin.training.decoys import decoy_examples
+from kgplugin.training.examples import Examples, gather
+from kgplugin.training.mining.constants import mine_constants
+from kgplugin.training.ranking import FIRST_FIT, Network, fit
+from kgplugin.training.trials import FOLDS, Trial, Trials
+
+_QUESTIONS, _QUESTIONS_WITH_TIME, _IDLE = 50_000, 120_000, 0.3
+_LINKS_WITH_DECOYS = 30_000
+_STAGE = "Fitting the ranker"
+
+
+def fold_shortlister(trials: Trials, fold: Trial, paths: PathRules, budget: Budget) -> Shortlister:
+    """A rule with a constant rests on a few links, so a fold's are mined without its own."""
+    graph = neighbours(fold.domains)
+    rules = RuleSet(paths, mine_constants(graph, len(trials.sizes), budget.part(0.1)))
+    return Shortlister(BoundRules(rules, fold.domains, graph), fold.embedding, trials.sizes > 0)
+
+
+def fit_on_folds(
+    trials: Trials, paths: PathRules, seed: int, budget: Budget, on_progress: OnProgress
+) -> tuple[Network, Network]:
+    """One that finds missing links, and one that tells a link from a copy with a wrong end."""
+    rng, looking = np.random.default_rng([seed, 2]), budget.part(0.7)
+    wanted = _QUESTIONS_WITH_TIME if budget.limited else _QUESTIONS
+    most = wanted // FOLDS if trials.focus else wanted  # a rare relation needs every fold
+    shortlists: list[Examples] = []
+    decoys: list[Examples] = []
+    asked = 0
+    for fold in islice(trials.folds(seed), FOLDS):
+        on_progress(Progress(_STAGE, asked, 1.5 * wanted))
+        shortlister = fold_shortlister(trials, fold, paths, looking)
+        if (room := _LINKS_WITH_DECOYS - sum(len(part.sizes) for part in decoys)) > 0:
+            decoys += decoy_examples(fold, shortlister, room, rng, looking.part(0.25))
+        questions = trials.questions(fold, min(most, wanted - asked), _IDLE, rng)
+        shortlists += gather(fold, shortlister, questions, looking)
+        asked = sum(int((part.hidden > 0).sum()) for part in shortlists)
+        if asked > 0.9 * wanted or not looking.left:
+            break
+    on_progress(Progress(_STAGE, wanted, 1.5 * wanted))
+
+    def fitted(parts: list[Examples], logit: float, time: Budget) -> Network:
+        examples = stacked(parts)
+        parts.clear()
+        start, true = Network.new(examples, len(trials.sizes), logit, rng), examples.labels
+        return fit(start, examples, np.flatnonzero(true), trials.emphasis, FIRST_FIT, rng, time)
+
+    return fitted(shortlists, -5, budget.part(0.75)), fitted(decoys, 0, budget)
