@@ -208,7 +208,9 @@ class Workspace:
         )
         if explain:
             _explain(rows, opened, chosen)
-        return _links(rows, chosen, explain)
+        found = _links(rows, chosen, explain)
+        found.notes += predicting.misfits(opened.graph, chosen.bound.links, *codes)
+        return found
 
     @_verb
     def query(

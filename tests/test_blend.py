@@ -177,3 +177,20 @@ def test_similar_keeps_to_a_type(world):
         row["l"] for row in world.query("MATCH (l:Language) RETURN l", top=0)
     }
     assert len(world.similar("Peru", type="Language", top=3)) == 3
+
+
+def test_a_superclass_does_not_bring_in_its_other_subclasses(ws, save):
+    people = (
+        f":p{n} a :Person, :Agent ; :worksAt :o{n % 9} ; :knows :p{n // 2}, [] ." for n in range(60)
+    )
+    firms = (f":o{n} a :Firm, :Agent ; :in :town . :town a :Place ." for n in range(12))
+    ws.sync(save("g.ttl", f"@prefix : <http://x/> . :who a :Agent . {' '.join([*people, *firms])}"))
+    ws.train(dim=8, epochs=2)
+    tails = {row["tail"].removeprefix("http://x/") for row in ws.predict("p1", "worksAt", top=99)}
+    assert tails - {"who"} == {f"o{n}" for n in range(12) if n != 1}
+    wrong_way = ws.predict("o1", "worksAt")
+    assert not wrong_way
+    assert "not of a type that http://x/worksAt has as its head" in wrong_way.notes[0]
+    (row,) = ws.predict("p1", "worksAt", "p2", explain=True)
+    assert (row["score"], row["explanation"]["basis"]) == (0, "types")
+    assert all(row["entity"].startswith("http") for row in ws.similar("p3", top=200))

@@ -106,3 +106,21 @@ def test_few_links_are_cross_validated_and_too_few_need_a_threshold(
         with pytest.raises(UsageError, match="explicit --min-score"):
             ws.write(to=ws.path / "links.tsv")
         assert not (ws.path / "links.tsv").exists()
+
+
+@pytest.mark.parametrize("kind", ["auto", "rules"])
+@pytest.mark.parametrize(("entities", "links"), [(40, 300), (100, 1200)])
+def test_nothing_is_written_for_a_small_random_graph(ws, save, kind, entities, links):
+    drawn = np.random.default_rng(links).integers([entities, 4, entities], size=(links, 3))
+    ws.sync(save("random.tsv", tsv((f"e{h}", f"r{r}", f"e{t}") for h, r, t in drawn)))
+    report = ws.train(kind)
+    assert report["calibrated"]
+    assert report["validation_mrr"] < 1.7 * np.mean(1 / np.arange(1, entities - 2))
+    assert not ws.write(dry_run=True)
+
+
+def test_cross_validation_keeps_mirror_images_together(ws, save):
+    pairs = np.random.default_rng(0).integers(150, size=(300, 2))
+    both = [(f"e{a}", "knows", f"e{b}") for a, b in [*pairs, *pairs[:, ::-1]]]
+    ws.sync(save("mutual.tsv", tsv(both)))
+    assert ws.train("rules")["validation_mrr"] < 0.15

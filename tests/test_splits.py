@@ -142,3 +142,12 @@ def test_a_link_that_its_twin_implies_is_not_counted_wrong(ws, save):
     exam, names = Exam(ws.graph, splits), ws.graph.entities
     assert {(names[t], names[h]) for h, _, t in exam.untestable} == set(PAIRS[:40])
     assert exam.known.holds(exam.untestable).all()
+
+
+def test_a_relation_with_only_recent_links_is_still_predicted(ws, save):
+    rows = [(a, "knows", b, str(n % 50)) for n, (a, b) in enumerate(PAIRS)]
+    rows += [(a, "hired", b, "99") for a, b in PAIRS[:12]]
+    ws.sync(save("g.tsv", tsv([("head", "relation", "tail", "since"), *rows])))
+    report = ws.train(split_by="since", relation="hired", dim=8, epochs=1)
+    assert any("No link of --relation could be held out" in note for note in report["notes"])
+    assert len(ws.predict(PAIRS[0][0], "hired")) == 10

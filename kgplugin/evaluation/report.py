@@ -105,8 +105,8 @@ def _twins(graph: Snapshot) -> list[dict[str, Any]]:
 def _nothing_to_measure(links: int, of_relations: bool) -> str:
     if of_relations and not links:
         return (
-            "No test link has that relation. Train with --relation, which holds out a share of "
-            "that relation's own links."
+            "No test link has that relation. `train --relation` holds out a share of its own "
+            "links, if it has about ten or more; with fewer, it cannot be measured."
         )
     cause = "the model learnt them all" if links else "none were held out of this graph"
     return (

@@ -11,6 +11,7 @@ from kgplugin.graph.adjacency import Adjacency
 
 _LIKELY = 0.25
 _STRAY_OF_LINKS, _STRAY_OF_TYPE = 0.02, 0.05
+_BY_CHANCE = 1e-3  # that all with the relation would be of one subclass, if it did not matter
 _CACHED_BYTES = 1 << 28
 
 
@@ -23,7 +24,7 @@ class Domains:
         """`vague` marks the types that say nothing of what an entity is."""
         self.adjacency, self.memberships = adjacency, (members, types)
         self.type_count = type_count = len(vague)
-        self._blank = blank
+        self.blank = blank
         self._first_type = 2 * adjacency.relations
         directed, entities = adjacency.answered
         shape = adjacency.entities, self._first_type
@@ -83,13 +84,25 @@ class Domains:
     def _fits(self, directed: int) -> Bools:
         """Which entities can have the relation: those that do, and all others of their types.
 
-        A type does not count on the strength of a few stray links. Blank nodes never fit.
+        A type does not count on the strength of a few stray links, nor a superclass for the
+        members of its other subclasses. Blank nodes never fit.
         """
         links = self.adjacency.popularity(directed ^ 1).astype(np.float32)
-        usual = self._kinds.T @ links > _STRAY_OF_LINKS * links.sum()
-        usual |= self._kinds.T @ links.clip(max=1) > _STRAY_OF_TYPE * self._kind_sizes
-        fits: Bools = (self._kinds @ usual.astype(np.float32) + links > 0) & ~self._blank
-        return fits
+        shares = self._kinds.T @ links / max(1, links.sum())
+        holders = self._kinds.T @ links.clip(max=1)
+        usual = (shares > _STRAY_OF_LINKS) | (holders > _STRAY_OF_TYPE * self._kind_sizes)
+        broad = covering = shares >= 1 - _STRAY_OF_LINKS
+        if covering.any():
+            narrowing = self._kind_sizes[covering].min() / self._kind_sizes.clip(min=1)
+            broad = covering & (narrowing.clip(max=1) ** holders < _BY_CHANCE)
+
+        def having(kinds: Bools) -> Bools:
+            return np.asarray(self._kinds @ kinds.astype(np.float32) > 0)
+
+        fits: Bools = having(usual & ~broad) | (links > 0)
+        if broad.any():
+            fits |= having(broad) & ~having(~usual)
+        return fits & ~self.blank
 
     def askable(self, directed: int, likely: bool) -> Ints:
         """The entities that fit the relation; with `likely`, those that commonly have it."""

@@ -117,9 +117,11 @@ class BoundModel:
 
     def _blend(self, embedding: Embedding | None, ranker: Ranker) -> Blend:
         assert self.rules
-        met = (
-            np.bincount(self.trained.splits.train[:, 1], minlength=len(self.trained.relations)) > 0
-        )
+        trained, splits = self.trained, self.trained.splits
+        learnt = [splits.train]
+        if trained.card["held_out"] and not self.hide_held_out:
+            learnt += [splits.valid, splits.test]
+        met = np.isin(np.arange(len(trained.relations)), np.concatenate(learnt)[:, 1])
         shortlister = Shortlister(self.rules, embedding, np.append(met, False)[self._relations])
         return Blend(shortlister, ranker.renumbered(self._relations))
 

@@ -12,6 +12,7 @@ from kgplugin.graph.names import Names
 from kgplugin.models.blend import Blend
 from kgplugin.models.embedding import Embedding
 from kgplugin.models.predictor import Predictor
+from kgplugin.models.probability import possible
 from kgplugin.models.rules.evidence import COLUMNS
 from kgplugin.models.rules.ruleset import BoundRules
 from kgplugin.models.trained import BoundModel
@@ -51,6 +52,10 @@ class Explainer:
             row["explanation"] = found[key]
 
     def _explain(self, head: int, relation: int, tail: int) -> dict[str, Any]:
+        domains, link = self.model.domains, np.array([[head, relation, tail]])
+        allowed = possible(self.predictor, domains, link[:, 0], 2 * relation, link[:, 2])
+        if not (allowed | domains.adjacency.holds(link))[0]:
+            return {"basis": "types", "summary": _SUMMARIES["types"], "rules": [], "similar": []}
         blend = self.predictor if isinstance(self.predictor, Blend) else None
         embedding = blend.shortlister.embedding if blend else self.model.embedding
         rules = self._rules(blend.shortlister.rules, head, relation, tail) if blend else []
@@ -132,6 +137,7 @@ _SUMMARIES = {
     "rules": "Rules support this link.",
     "both": "Rules support this link, but most of its score comes from the embedding.",
     "embedding": "The embedding alone carries this score: no rule is behind it.",
+    "types": "Its score is 0: the relation does not join such types, or has no self-links.",
     "popularity": "No rule supports this link. Its score rests on how common such links are.",
 }
 

@@ -54,6 +54,20 @@ def predict(
     return spell_links(graph, sorted(rows, key=_rank)[:top])
 
 
+def misfits(
+    graph: Snapshot, model: LinkModel, head: int | None, relation: int | None, tail: int | None
+) -> list[str]:
+    """A note on an end that the relation's types rule out."""
+    if relation is None:
+        return []
+    return [
+        f"{graph.entities[entity]} is not of a type that {graph.relations[relation]} has as its "
+        f"{end}. Check the direction, and the entity's labels or classes."
+        for side, (end, entity) in enumerate((("head", head), ("tail", tail)))
+        if entity is not None and not model.domains.fits(2 * relation + side)[entity]
+    ]
+
+
 def require_learnt(
     graph: Snapshot, scope: Scope, entities: Sequence[int], relations: Sequence[int | None]
 ) -> None:

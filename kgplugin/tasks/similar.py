@@ -23,6 +23,7 @@ def similar(model: BoundModel, entity: int, top: int, among: Bools | None) -> li
         assert embedding
         require_learnt(model.graph, embedding, [entity], [])
         likeness, allowed = cosines(embedding, entity, slice(None)), embedding.entities.copy()
+    allowed &= ~model.domains.blank
     allowed[entity] = False
     others = np.flatnonzero(allowed if among is None else allowed & among)
     others = np.sort(others[top_columns(likeness[None, others], top)[0]])

@@ -24,7 +24,6 @@ from kgplugin.training.trials import Trial, Trials
 
 _QUESTIONS, _IDLE = 25_000, 1.5
 _TUNINGS = 3
-_FOCUS_EFFORT = 8.0
 
 
 @dataclass(frozen=True)
@@ -42,10 +41,8 @@ def fit_blend(
 ) -> Blended:
     """The first of the `tuning` trials hides the validation links."""
     rng, relations = np.random.default_rng([seed, 1]), len(trials.sizes)
-    graph, attention = neighbours(tuning[0].domains), np.where(trials.focused, _FOCUS_EFFORT, 1)
-    paths = mine_all_paths(
-        graph, trials.splits.train, attention, seed, budget.part(0.35), on_progress
-    )
+    graph, mining = neighbours(tuning[0].domains), budget.part(0.35)
+    paths = mine_all_paths(graph, trials.splits.train, trials.attention, seed, mining, on_progress)
     rules = RuleSet(paths, mine_constants(graph, relations, budget.part(0.05)))
     judge, auditor = fit_on_folds(trials, paths, seed, budget.part(0.55), on_progress)
 
@@ -61,7 +58,7 @@ def fit_blend(
         if trial is tuning[0]:
             shortlister = Shortlister(bound, trial.embedding, trials.sizes > 0)
         else:
-            shortlister = fold_shortlister(trials, trial, paths, looking)
+            shortlister = fold_shortlister(trials, trial, None, seed, looking)
         parts += gather(
             trial, shortlister, trials.questions(trial, _QUESTIONS, _IDLE, rng), looking
         )

@@ -18,17 +18,25 @@ from kgplugin.training.budget import Budget
 from kgplugin.training.decoys import decoy_examples
 from kgplugin.training.examples import Examples, gather
 from kgplugin.training.mining.constants import mine_constants
+from kgplugin.training.mining.job import mine_all_paths
 from kgplugin.training.ranking import FIRST_FIT, Network, fit
 from kgplugin.training.trials import FOLDS, Trial, Trials
 
 _QUESTIONS, _QUESTIONS_WITH_TIME, _IDLE = 50_000, 120_000, 0.3
-_LINKS_WITH_DECOYS = 30_000
+_LINKS_WITH_DECOYS, _FEW_LINKS = 30_000, 2_000
 _STAGE = "Fitting the ranker"
 
 
-def fold_shortlister(trials: Trials, fold: Trial, paths: PathRules, budget: Budget) -> Shortlister:
-    """A rule with a constant rests on a few links, so a fold's are mined without its own."""
-    graph = neighbours(fold.domains)
+def fold_shortlister(
+    trials: Trials, fold: Trial, paths: PathRules | None, seed: int, budget: Budget
+) -> Shortlister:
+    """Rules that rest on a few links would remember the fold's, so they are mined without it.
+
+    That holds for those with a constant, and on a small graph for `paths` too.
+    """
+    graph, links = neighbours(fold.domains), fold.domains.adjacency.links
+    if paths is None:
+        paths = mine_all_paths(graph, links, trials.attention, seed, budget.part(1 / FOLDS))
     rules = RuleSet(paths, mine_constants(graph, len(trials.sizes), budget.part(0.1)))
     return Shortlister(BoundRules(rules, fold.domains, graph), fold.embedding, trials.sizes > 0)
 
@@ -42,10 +50,10 @@ def fit_on_folds(
     most = wanted // FOLDS if trials.focus else wanted  # a rare relation needs every fold
     shortlists: list[Examples] = []
     decoys: list[Examples] = []
-    asked = 0
+    asked, shared = 0, paths if len(trials.splits.train) >= _FEW_LINKS else None
     for fold in islice(trials.folds(seed), FOLDS):
         on_progress(Progress(_STAGE, asked, 1.5 * wanted))
-        shortlister = fold_shortlister(trials, fold, paths, looking)
+        shortlister = fold_shortlister(trials, fold, shared, seed, looking)
         if (room := _LINKS_WITH_DECOYS - sum(len(part.sizes) for part in decoys)) > 0:
             decoys += decoy_examples(fold, shortlister, room, rng, looking.part(0.25))
         questions = trials.questions(fold, min(most, wanted - asked), _IDLE, rng)

@@ -32,6 +32,10 @@ _ALONE_SHARE = 0.92  # of the time, for an embedding that is not blended
 _CUT_SHORT = (
     "The time ran out while validation was still improving. More would give a better model."
 )
+_UNFOCUSED = (
+    "No link of --relation could be held out to validate on, so the other relations decided when "
+    "to stop. It needs more links or, with --split-by, more recent ones."
+)
 _UNCALIBRATED = (
     f"Scores are not calibrated: that takes {_FEWEST_HIDDEN} links to hold out. They put links in "
     "order but are no probabilities, so `write` needs an explicit --min-score."
@@ -90,7 +94,7 @@ def train(
     if len(held_out) and run:
         serving = replace(serving, embedding=run.learn_held_out(held_out, budget))
 
-    card = {
+    card: dict[str, Any] = {
         "kind": options.model,
         "snapshot": graph.hash,
         "held_out": len(held_out),
@@ -98,6 +102,8 @@ def train(
         "split_by": options.split_by,
         **_figures(run, blended, tuning, len(splits.train) / (monotonic() - started), seed),
     }
+    if focus and not any(trials.focused[trial.hidden.links[:, 1]].any() for trial in tuning):
+        card["notes"].append(_UNFOCUSED)
     rankers = blended.rankers if blended else None
     return TrainedModel(
         card, graph.entities, graph.relations, splits, measured, serving, calibration, rankers
@@ -115,7 +121,7 @@ def _more_trials(
     hidden, train = _hidden(first), len(trials.splits.train)
     if hidden + train < _FEWEST_HIDDEN:
         return
-    for trial in islice(trials.folds(seed), FOLDS):
+    for trial in islice(trials.folds(seed, as_validation=True), FOLDS):
         if hidden >= _ENOUGH_HIDDEN or budget.left < (run.record.seconds if run else 0):
             return
         hidden += _hidden(trial)

@@ -18,7 +18,7 @@ from kgplugin.models.embedding import Embedding
 from kgplugin.models.probability import MISSING
 
 FOLDS = 12
-_FOCUS_SHARE, _MOST_EMPHASIS = 0.3, 20
+_FOCUS_SHARE, _MOST_EMPHASIS, _FOCUS_EFFORT = 0.3, 20, 8.0
 
 
 @dataclass(frozen=True)
@@ -64,30 +64,49 @@ class Trials:
             self.focused, np.clip(_FOCUS_SHARE / (share + 1e-9), 1, _MOST_EMPHASIS), 1.0
         )
 
+    @property
+    def attention(self) -> Doubles:
+        """The effort that each relation's rules are mined with."""
+        return np.where(self.focused, _FOCUS_EFFORT, 1.0)
+
     def questions(
         self, trial: Trial, most: int, idle: float, rng: np.random.Generator
     ) -> list[Drawn]:
         return list(draw_questions(trial.domains, trial.hidden, most, rng, self.focus, idle))
 
+    @cached_property
+    def _families(self) -> Ints | None:
+        """Those that the validation split keeps together, if it is ours."""
+        graph = self.graph
+        given = len(graph.tables["valid"]["head"])
+        return None if given else families(graph.links, len(graph.relations))
+
     def validation(self) -> Trial:
-        graph, splits, kin = self.graph, self.splits, None
-        if not len(graph.tables["valid"]["head"]):
-            family = families(graph.links, len(graph.relations))
-            kin = family, distinct(kin_keys(splits.train, family, len(graph.entities)))
-        return self._hiding(splits.train, splits.valid, splits.valid[:0], kin)
+        splits = self.splits
+        return self._hiding(splits.train, splits.valid, splits.valid[:0], self._families)
 
-    def folds(self, seed: int) -> Iterator[Trial]:
-        """Each hides another part of the training links. They go on for ever."""
-        train = self.splits.train
+    def folds(self, seed: int, as_validation: bool = False) -> Iterator[Trial]:
+        """Each hides another part of the training links. They go on for ever.
+
+        Only those that stand in for validation keep twins together: the others teach a ranker
+        that a missing mirror image is likely.
+        """
+        train, family = self.splits.train, self._families if as_validation else None
+        groups = np.arange(len(train))
+        if family is not None:
+            keys = kin_keys(train, family, len(self.graph.entities))
+            groups = np.unique(keys, return_inverse=True)[1]
+        size = int(groups.max()) + 1
         for turn in count():
-            order = np.random.default_rng([seed, turn]).permutation(len(train))
-            for fold in np.array_split(order, min(FOLDS, len(train))):
-                yield self._hiding(np.delete(train, fold, axis=0), train[fold], self.splits.valid)
+            lots = np.random.default_rng([seed, turn]).permutation(size)[groups] % FOLDS
+            for fold in range(min(FOLDS, size)):
+                seen, hidden = train[lots != fold], train[lots == fold]
+                yield self._hiding(seen, hidden, self.splits.valid, family)
 
-    def _hiding(
-        self, seen: Ints, hidden: Ints, aside: Ints, kin: tuple[Ints, Ints] | None = None
-    ) -> Trial:
-        graph, focused = self.graph, self.focused.astype(np.int64)
+    def _hiding(self, seen: Ints, hidden: Ints, aside: Ints, family: Ints | None) -> Trial:
+        graph, focused, kin = self.graph, self.focused.astype(np.int64), None
+        if family is not None:
+            kin = family, distinct(kin_keys(seen, family, len(graph.entities)))
 
         def counted(links: Ints) -> Doubles:
             """A relation in focus is held out at a rate of its own."""

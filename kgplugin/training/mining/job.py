@@ -23,7 +23,7 @@ def mine_all_paths(
     attention: Doubles,
     seed: int,
     budget: Budget,
-    on_progress: OnProgress,
+    on_progress: OnProgress = lambda _: None,
 ) -> PathRules:
     """Without a limit a relation's effort is its `attention`; with one, it follows the clock."""
     links = links[np.argsort(links[:, 1], kind="stable")]

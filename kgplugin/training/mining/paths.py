@@ -30,7 +30,7 @@ _RATE, _DECAY = 0.1, 0.01
 
 @compiled()
 def _count(graph: Neighbours, trie: Trie, walk: Walk, questions: Ints, counts: Doubles) -> None:
-    """Adds to counts[rule, side] the answers given, the right ones, and the paths walked."""
+    """Adds to counts[rule, side] the answers given, and the right ones."""
     stored, fired = walk.stored, walk.fired
     for entity, directed in questions:
         answers, side = answers_of(graph, entity, directed), directed % 2
