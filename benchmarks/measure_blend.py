@@ -177,7 +177,7 @@ def corrupted(links, types, forbidden, rng):
 def audit(bench):
     links, types = (triples(bench, "codex-s", name) for name in ("train", "entity_types"))
     true = {*links, *triples(bench, "codex-s", "valid"), *triples(bench, "codex-s", "test")}
-    links, false = corrupted(links, types, true, np.random.default_rng(0))
+    links, false = corrupted(links, types, true, np.random.default_rng(7))
     folder = bench.scratch / "corrupted"
     folder.mkdir(exist_ok=True)
     for name, rows in (("train", links), ("entity_types", types)):
