@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,14 +20,22 @@ SCORES_PER_CHUNK = 8_000_000  # 32 MB of scores at a time
 def expand(starts: Ints, stops: Ints) -> tuple[Ints, Ints]:
     """For ranges [start, stop): the range that each position belongs to, and the positions."""
     counts = stops - starts
-    owners = np.repeat(np.arange(len(counts)), counts)
-    return owners, np.arange(len(owners)) + (stops - np.cumsum(counts))[owners]
+    if len(counts) == 1:
+        return np.zeros(counts[0], np.int64), np.arange(starts[0], stops[0])
+    owners = np.arange(len(counts)).repeat(counts)
+    return owners, np.arange(len(owners)) + (stops - counts.cumsum())[owners]
+
+
+def matches(ordered: NDArray[Any], wanted: NDArray[Any]) -> tuple[Ints, Ints]:
+    """Each place in a sorted array that holds a wanted value: which value, and the place."""
+    return expand(ordered.searchsorted(wanted), ordered.searchsorted(wanted, "right"))
 
 
 def run_starts(ordered: Ints) -> Bools:
     """Marks the first of each run of equal values."""
-    first = np.ones(len(ordered), dtype=bool)
-    first[1:] = ordered[1:] != ordered[:-1]
+    first = np.empty(len(ordered), dtype=bool)
+    first[:1] = True
+    np.not_equal(ordered[1:], ordered[:-1], out=first[1:])
     return first
 
 
@@ -55,6 +63,17 @@ def stacked(parts: Sequence[Columns]) -> Columns:
     """Joins dataclasses whose fields are arrays."""
     columns = zip(*(vars(part).values() for part in parts), strict=True)
     return type(parts[0])(*map(np.concatenate, columns))
+
+
+def stack_onto(whole: Columns | None, parts: Sequence[Columns]) -> Columns | None:
+    """Likewise, growing an earlier result in place, so that it is never held twice."""
+    if whole is None or not parts:
+        return stacked(parts) if parts else whole
+    for name, array in vars(whole).items():
+        more, start = [vars(part)[name] for part in parts], len(array)
+        array.resize((start + sum(map(len, more)), *array.shape[1:]), refcheck=False)
+        np.concatenate(more, out=array[start:])
+    return whole
 
 
 def top_columns(scores: Floats | Doubles, count: int) -> Ints:

@@ -8,7 +8,7 @@ from itertools import islice
 
 import numpy as np
 
-from kgplugin.arrays import stacked
+from kgplugin.arrays import stack_onto, stacked
 from kgplugin.graph.neighbours import neighbours
 from kgplugin.models.rules.paths import PathRules
 from kgplugin.models.rules.ruleset import BoundRules, RuleSet
@@ -48,7 +48,7 @@ def fit_on_folds(
     rng, looking = np.random.default_rng([seed, 2]), budget.part(0.7)
     wanted = _QUESTIONS_WITH_TIME if budget.limited else _QUESTIONS
     most = wanted // FOLDS if trials.focus else wanted  # a rare relation needs every fold
-    shortlists: list[Examples] = []
+    shortlists: Examples | None = None
     decoys: list[Examples] = []
     asked, shared = 0, paths if len(trials.splits.train) >= _FEW_LINKS else None
     for fold in islice(trials.folds(seed), FOLDS):
@@ -57,16 +57,15 @@ def fit_on_folds(
         if (room := _LINKS_WITH_DECOYS - sum(len(part.sizes) for part in decoys)) > 0:
             decoys += decoy_examples(fold, shortlister, room, rng, looking.part(0.25))
         questions = trials.questions(fold, min(most, wanted - asked), _IDLE, rng)
-        shortlists += gather(fold, shortlister, questions, looking)
-        asked = sum(int((part.hidden > 0).sum()) for part in shortlists)
+        shortlists = stack_onto(shortlists, gather(fold, shortlister, questions, looking))
+        asked = int((shortlists.hidden > 0).sum()) if shortlists else 0
         if asked > 0.9 * wanted or not looking.left:
             break
     on_progress(Progress(_STAGE, wanted, 1.5 * wanted))
 
-    def fitted(parts: list[Examples], logit: float, time: Budget) -> Network:
-        examples = stacked(parts)
-        parts.clear()
+    def fitted(examples: Examples, logit: float, time: Budget) -> Network:
         start, true = Network.new(examples, len(trials.sizes), logit, rng), examples.labels
         return fit(start, examples, np.flatnonzero(true), trials.emphasis, FIRST_FIT, rng, time)
 
-    return fitted(shortlists, -5, budget.part(0.75)), fitted(decoys, 0, budget)
+    assert shortlists
+    return fitted(shortlists, -5, budget.part(0.75)), fitted(stacked(decoys), 0, budget)
