@@ -18,7 +18,7 @@ lint: .venv/dev
 	$(BIN)/lint-imports
 
 benchmark: .venv/dev .venv/kernels
-	$(BIN)/python benchmarks/run.py $(ONLY)
+	KEEP=$(KEEP) $(BIN)/python benchmarks/run.py $(ONLY)
 
 wheel: .venv/dev
 	$(BIN)/uv build --wheel

@@ -14,6 +14,7 @@ from kgplugin import Workspace
 
 HERE = Path(__file__).resolve().parent
 DIM = 256  # real numbers per entity
+TURNS = 3
 
 
 class Bench:
@@ -54,6 +55,18 @@ class Bench:
         if result.returncode:
             sys.exit(f"{name} failed:\n{result.stderr}")
         return json.loads(result.stdout.splitlines()[-1])
+
+
+def beside_pykeen(bench, work):
+    """`work` gives seconds by name, for a turn. Returns the least of three turns, and PyKEEN's.
+
+    Speed on a shared machine drifts, so the turns alternate.
+    """
+    ours, theirs = [], []
+    for turn in range(TURNS):
+        theirs.append(bench.peer("pykeen", "predict", bench.scratch, bench.threads, DIM)["seconds"])
+        ours.append(work(turn))
+    return {name: min(each[name] for each in ours) for name in ours[0]}, min(theirs)
 
 
 def seconds(work, *arguments, **options):

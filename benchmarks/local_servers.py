@@ -46,7 +46,7 @@ class Neo4j:
     def __init__(self, url, password, driver):
         self.url, self.password, self.driver = url, password, driver
 
-    def run(self, text, **parameters):
+    def run(self, text, /, **parameters):
         with self.driver.session() as session:
             return session.run(text, parameters).values()
 

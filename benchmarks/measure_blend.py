@@ -4,6 +4,7 @@ import gzip
 import os
 import subprocess
 import sys
+from pathlib import Path
 from time import monotonic
 
 import numpy as np
@@ -26,10 +27,11 @@ def triples(bench, graph, split):
         return [tuple(line.rstrip("\n").split("\t")) for line in lines]
 
 
-def command(workspace, *arguments):
+def command(workspace, *arguments, out=os.devnull):
     """Runs kgplugin in a process of its own, and returns its peak memory in GB."""
     line = [sys.executable, "-m", "kgplugin", "-w", workspace.path, *arguments]
-    process = subprocess.Popen(line, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    with Path(out).open("w") as output:
+        process = subprocess.Popen(line, stdout=output, stderr=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"{' '.join(map(str, line))} failed")

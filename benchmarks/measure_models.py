@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from bench import DIM, rate_row, seconds, time_row
+from bench import DIM, beside_pykeen, rate_row, seconds, time_row
 from kgplugin import Workspace
 from kgplugin.evaluation.ranks import filtered_ranks
 from kgplugin.evaluation.report import Exam
@@ -104,14 +104,19 @@ def prediction(bench):
         "ComplEx": (bench.workspace, bench.model),
         "`auto`": (trained(bench, "fb15k-237"), None),
     }
-    peer = bench.peer("pykeen", "predict", bench.scratch, bench.threads, DIM)
-    for kind, (workspace, model) in models.items():
-        fresh = Workspace(workspace.path)
-        ours = statistics.median(
-            seconds(fresh.predict, *line.split("\t")[:2], model=model) for line in lines
-        )
+
+    def medians(_):
+        return {
+            kind: statistics.median(
+                seconds(workspace.predict, *line.split("\t")[:2], model=model) for line in lines
+            )
+            for kind, (workspace, model) in models.items()
+        }
+
+    ours, theirs = beside_pykeen(bench, medians)
+    for kind, median in ours.items():
         what = f"Milliseconds for one `ws.predict`, {kind}; PyKEEN"
-        yield time_row(what, 1000 * ours, 1000 * peer["seconds"])
+        yield time_row(what, 1000 * median, 1000 * theirs)
 
 
 class _FixedScores:

@@ -16,6 +16,7 @@ import torch
 
 import measure_blend
 import measure_models
+import measure_queries
 import measure_stores
 from bench import Bench
 from kgplugin.training.softmax import has_bfloat16
@@ -41,6 +42,12 @@ MEASUREMENTS = {
     "holdouts": measure_blend.holdouts,
     "audit": measure_blend.audit,
     "random": measure_blend.random_links,
+    "oxigraph": measure_queries.oxigraph,
+    "cypher": measure_queries.cypher,
+    "w3c": measure_queries.suites,
+    **for_each(measure_queries.GRAPHS, measure_queries.queries),
+    **for_each(measure_queries.GRAPHS, measure_queries.negations),
+    "latency": measure_queries.latency,
 }
 
 

@@ -15,6 +15,7 @@ from pydantic import (
     model_validator,
 )
 
+from kgplugin.algebra.shapes import SHAPES
 from kgplugin_connectors.errors import UsageError, suggestion
 
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600}
@@ -102,11 +103,27 @@ class TrainOptions(Options):
     split_by: str | None = None
 
 
+Beam = Annotated[int, Field(ge=1, le=100_000)]
+Split = Literal["valid", "test"]
+
+
 class EvaluateOptions(Options):
     on: str | None = None
     relation: Texts = []
     report: Annotated[str | None, AfterValidator(_web_page)] = None
     parts: bool = False
+    queries: str | None = None
+    split: Split = "test"
+    count: Count | None = None
+    beam: Beam | None = None
+
+    @model_validator(mode="after")
+    def _links_or_queries(self) -> "EvaluateOptions":
+        if self.queries and (self.on or self.relation or self.report or self.parts):
+            raise ValueError("--queries goes with none of --on, --relation, --report and --parts.")
+        if not self.queries and (self.count or self.beam or self.split != "test"):
+            raise ValueError("--split, --count and --beam concern --queries. Name its folder.")
+        return self
 
     @model_validator(mode="before")
     @classmethod
@@ -119,6 +136,20 @@ class EvaluateOptions(Options):
 class RowOptions(Options):
     top: Annotated[int, Field(ge=0, le=1_000_000)] = 10
     min_score: Probability | None = None
+
+
+class QueryOptions(RowOptions):
+    parameters: dict[str, Any] = {}
+    beam: Beam | None = None
+    timeout: Annotated[Annotated[float, Field(gt=0)], BeforeValidator(_seconds)] = 120
+
+
+class SampleOptions(Options):
+    folder: str
+    count: Annotated[int, Field(ge=1, le=100_000)]
+    shape: Annotated[list[Literal[*SHAPES]], BeforeValidator(_listed)] = []  # type: ignore[valid-type]
+    split: Split
+    seed: Annotated[int, Field(ge=0)]
 
 
 class ListOptions(Options):
@@ -169,7 +200,7 @@ def check(kind: type[Checked], given: Any, where: str = "") -> Checked:
             cause = "expected keys and values, such as `key: value` lines"
         elif fault["type"] == "string_pattern_mismatch":
             cause = "use at most 64 letters, digits, dots, hyphens and underscores"
-        elif "unknown key" not in cause:
+        elif not cause.endswith((".", "?")):
             cause = f"{cause[0].lower()}{cause[1:]}, not {fault['input']!r:.80}"
         message = ": ".join(filter(None, [where, place, cause]))
         raise UsageError(message if message.endswith((".", "?")) else f"{message}.") from error

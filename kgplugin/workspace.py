@@ -11,7 +11,7 @@ import numpy as np
 
 from kgplugin import options
 from kgplugin.graph.snapshot import Snapshot
-from kgplugin.graph.summary import summarise
+from kgplugin.graph.summary import NO_LINKS, summarise
 from kgplugin.options import check
 from kgplugin.progress import OnProgress
 from kgplugin.results import Report, Rows
@@ -19,6 +19,7 @@ from kgplugin.storage.home import Home, OpenGraph, OpenModel
 from kgplugin.tasks import predict as predicting
 from kgplugin.tasks import writeback
 from kgplugin.tasks.sync import read_sources
+from kgplugin.writing import Writer
 from kgplugin_connectors.errors import WorkspaceError
 from kgplugin_connectors.files import user_path
 from kgplugin_connectors.locations import locate, open_sink, sink_origin
@@ -135,6 +136,8 @@ class Workspace:
         from kgplugin.training.threads import threads_for
 
         check_training(chosen)
+        if not len(graph.links):
+            raise WorkspaceError(NO_LINKS)
         if resume and not name and model == "auto" and len(waiting := home.interrupted()) == 1:
             name = waiting[0]
         name = name or model
@@ -174,11 +177,17 @@ class Workspace:
         relation: str | Sequence[str] | None = None,
         report: Place | None = None,
         parts: bool = False,
+        queries: Place | None = None,
+        split: str = "test",
+        count: int | None = None,
+        beam: int | None = None,
     ) -> Report:
-        """Filtered ranking of the test links, of this graph or of the split folder `on`."""
+        """Filtered ranking of the test links, here or in the split folder `on`; or of `queries`."""
         from kgplugin.tasks.evaluate import evaluate
 
         given = _given(relation=relation, report=report and os.fspath(report), parts=parts)
+        given |= _given(queries=queries and os.fspath(queries), split=split, count=count, beam=beam)
+        given |= _given(on=on and os.fspath(on))
         wanted, graph = check(options.EvaluateOptions, given), self.graph
         chosen = self._home.open_model(self._home.open_graph(), model)
         if on is not None:
@@ -219,28 +228,65 @@ class Workspace:
         *,
         top: int = 10,
         min_score: float | None = None,
+        parameters: Mapping[str, Any] | None = None,
         explain: bool = False,
+        beam: int | None = None,
+        timeout: str | float | None = None,
+        plan: bool = False,
+        write: bool = False,
+        relation: str | Sequence[str] | None = None,
+        dry_run: bool = False,
+        materialize: bool = False,
+        to: Place | None = None,
         model: str | None = None,
-    ) -> Rows:
-        """Every stored answer to a SPARQL or Cypher query, then the `top` predicted ones."""
-        from kgplugin.algebra.parse import RESERVED, parse
-        from kgplugin.engine.answers import Answerer
+    ) -> Rows | Report:
+        """Every stored answer to a SPARQL or Cypher query, then the `top` predicted ones.
 
-        limits = check(options.RowOptions, {"top": top, "min_score": min_score})
-        opened = self._home.open_graph()
-        answerer = Answerer(opened.facts, parse(text), strict=limits.top > 0)
-        chosen = self._home.open_model(opened, model) if limits.top else None
-        answers = answerer.answer(
-            chosen.bound.links if chosen else None, limits.top, limits.min_score or 0
-        )
+        With `plan`, its steps and cost. With `write`, as `write` does for the rows' guesses.
+        """
+        from kgplugin.tasks import query as querying
+
+        given = _given(min_score=min_score, parameters=parameters, beam=beam, timeout=timeout)
+        limits, opened = check(options.QueryOptions, given | {"top": top}), self._home.open_graph()
+        asked = querying.request(opened.facts, text, limits)
+        run = asked.checked(strict=limits.top > 0)
+        writing = _given(relation=relation or None, to=to and os.fspath(to))
+        writing |= _given(dry_run=dry_run or None, materialize=materialize or None)
+        querying.check_writing(asked, write, plan, writing)
+        chosen = self._home.open_model(opened, model) if asked.predicts else None
+        links = chosen.bound.links if chosen else None
+        if plan:
+            return querying.plan(asked, links)
+        if write and chosen:
+            writing |= _given(min_score=min_score)
+            writer = Writer(self._home, opened, chosen, writing, querying.fingerprint(asked))
+            rows = asked.answer(run, links).rows()
+            return writer.write(querying.links_to_write(rows, writer.relations, writer.min_score))
+        answers = asked.answer(run, links)
+        rows = answers.rows(negated=explain)
         if explain and chosen:
-            guesses = [e for row in answers.rows for e in row["_evidence"] if e["predicted"]]
-            _explain(guesses, opened, chosen)
-        notes = [f"LIMIT hid {answers.hidden} predicted rows."] if answers.hidden else []
-        notes += chosen.notes if chosen else []
-        return Rows(
-            answers.rows, [*answerer.names, *RESERVED], chosen.name if chosen else None, notes
-        )
+            _explain(querying.guesses_in(rows), opened, chosen)
+        notes = answers.notes + (chosen.notes if chosen else [])
+        return Rows(rows, answers.columns, chosen.name if chosen else None, notes)
+
+    @_verb
+    def sample_queries(
+        self,
+        folder: Place,
+        *,
+        count: int = 200,
+        shape: str | Sequence[str] | None = None,
+        split: str = "test",
+        seed: int = 0,
+        model: str | None = None,
+    ) -> Report:
+        """Writes `count` queries of each shape for `evaluate`, from the model's held-out links."""
+        from kgplugin.tasks.benchmark_queries import sample_queries
+
+        given = _given(folder=os.fspath(folder), count=count, shape=shape, split=split, seed=seed)
+        wanted, opened = check(options.SampleOptions, given), self._home.open_graph()
+        trained = self._home.open_model(opened, model).bound.trained
+        return Report(sample_queries(trained, opened.graph, wanted, self._on_progress))
 
     @_verb
     def rules(
@@ -321,35 +367,13 @@ class Workspace:
     ) -> Report | Rows:
         """Writes, or only lists, each head's `top` (10) links that reach `min_score` (0.5)."""
         given = _given(relation=relation, min_score=min_score, top=top, to=to and os.fspath(to))
-        limits = check(
-            options.WriteOptions, given | {"dry_run": dry_run, "materialize": materialize}
-        )
-        home, opened = self._home, self._home.open_graph()
-        chosen, relations = (
-            home.open_model(opened, model),
-            opened.names.of_relations(limits.relation),
-        )
-        limits = writeback.with_threshold(
-            limits, chosen.name, chosen.bound.trained.card["calibrated"]
-        )
-        job = writeback.Job(
-            home.journal, home.catalog.current().origins, chosen.name, chosen.folder, limits
-        )
-        rows = predicting.propose(
-            opened.graph,
-            chosen.bound.links,
-            relations,
-            limits.top,
-            limits.min_score or 0,
-            self._on_progress,
-        )
-        selected = [opened.graph.relations[code] for code in relations]
-        notes = [*([] if relations else predicting.left_out(opened.graph)), *chosen.notes]
-        if dry_run:
-            return Rows(rows, predicting.COLUMNS, chosen.name, job.preview(selected, rows) + notes)
-        with home.catalog.lock("write"):
-            report = job.write(selected, rows)
-        return Report(report, notes=report["notes"] + notes)
+        opened = self._home.open_graph()
+        chosen = self._home.open_model(opened, model)
+        given |= {"dry_run": dry_run, "materialize": materialize}
+        writer = Writer(self._home, opened, chosen, given)
+        limits = writer.codes, writer.options.top, writer.min_score
+        rows = predicting.propose(opened.graph, chosen.bound.links, *limits, self._on_progress)
+        return writer.write(rows, [] if writer.codes else predicting.left_out(opened.graph))
 
     @_verb
     def undo(self, run: str) -> Report:
@@ -381,7 +405,9 @@ class Workspace:
         if job.evaluate:
             wanted = job.evaluate.model_dump()
             wanted |= {
-                key: base / user_path(wanted[key]) for key in ("on", "report") if wanted[key]
+                key: base / user_path(wanted[key])
+                for key in ("on", "report", "queries")
+                if wanted[key]
             }
             report["evaluate"] = self.evaluate(name, **wanted)
         if job.write:

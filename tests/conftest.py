@@ -40,7 +40,7 @@ def ws(tmp_path):
 def save(tmp_path):
     def save(name, content):
         path = tmp_path / name
-        path.parent.mkdir(exist_ok=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         return path
 

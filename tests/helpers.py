@@ -3,8 +3,11 @@ from hypothesis import strategies as st
 
 from kgplugin.graph.builder import pull
 from kgplugin.graph.snapshot import TABLES
+from kgplugin.options import QueryOptions
+from kgplugin.tasks.query import request
 from kgplugin_connectors.locations import open_source
 from kgplugin_connectors.records import Edges, column
+from w3c import facts_of
 
 WORLD = "https://example.org/world/"
 
@@ -62,6 +65,35 @@ class TablePredictor:
 
     def scores(self, entities, directed, candidates=None):
         return self.table[entities, directed]
+
+
+class FixedModel:
+    """One probability for each link, whichever end it is asked from. Any entity fits anywhere."""
+
+    def __init__(self, graph, seed):
+        size = len(graph.entities), len(graph.relations), len(graph.entities)
+        self.chances = np.random.default_rng(seed).uniform(0.01, 0.9, size).astype(np.float32)
+        self.chances[tuple(graph.links.T)] = 1
+        self.domains = graph.domains
+
+    def probabilities(self, entities, directed):
+        table = self.chances[:, directed // 2]
+        return (table.T if directed % 2 else table)[entities]
+
+    def of(self, entities, directed, answers):
+        return self.probabilities(entities, directed)[np.arange(len(entities)), answers]
+
+    def best(self, entities, directed, top, min_score=0, among=None, quick=False):
+        rows = self.probabilities(entities, directed) * (True if among is None else among)
+        rows[rows == 1] = 0
+        places = np.argsort(np.argsort(-rows), axis=1)
+        owners, answers = np.nonzero((places < top) & (rows > 0) & (rows >= min_score))
+        return owners, answers, rows[owners, answers]
+
+
+def answer(graph, text, model, top, **options):
+    asked = request(facts_of(graph), text, QueryOptions(top=top, **options))
+    return asked.answer(asked.checked(strict=True), model).rows()
 
 
 def contents(folder):

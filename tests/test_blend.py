@@ -169,7 +169,7 @@ def test_similar_entities_are_of_one_group(ws, save, cli, kind):
 def test_the_coarse_scan_is_close_to_the_products():
     table = np.random.default_rng(0).normal(size=(300, 64)).astype(np.float32)
     table[5] = 0
-    assert CoarseTable.of(table).products(table[1]) == pytest.approx(table @ table[1], abs=0.3)
+    assert CoarseTable.of(table).products(table[:3]) == pytest.approx(table[:3] @ table.T, abs=0.3)
 
 
 def test_similar_keeps_to_a_type(world):
@@ -194,3 +194,11 @@ def test_a_superclass_does_not_bring_in_its_other_subclasses(ws, save):
     (row,) = ws.predict("p1", "worksAt", "p2", explain=True)
     assert (row["score"], row["explanation"]["basis"]) == (0, "types")
     assert all(row["entity"].startswith("http") for row in ws.similar("p3", top=200))
+
+
+def test_a_score_does_not_depend_on_what_was_asked_before(world):
+    """Firings are remembered for a question, and narrowed to the answers wanted."""
+    rows = world.predict("Peru", "borders", top=8)
+    again = [world.predict(*link(row))[0]["score"] for row in rows]
+    afresh = [Workspace(world.path).predict(*link(row))[0]["score"] for row in rows]
+    assert again == afresh == pytest.approx([row["score"] for row in rows], rel=1e-5)

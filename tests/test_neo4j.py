@@ -1,11 +1,10 @@
 """Against a real Neo4j server."""
 
 import json
-import random
-from collections import Counter
 
 import pytest
 
+import random_cypher
 from helpers import contents, spelled, triples_of
 from kgplugin import SourceError, UsageError
 from kgplugin_connectors.neo4j.sink import Neo4jSink
@@ -82,86 +81,12 @@ def test_the_main_job_on_fb15k237(cli, neo4j, data):
     assert [synced[key] for key in ("entities", "relations", "triples")] == [14_505, 237, 272_115]
 
 
-def random_match(rng, bound):
-    def node():
-        name = rng.choice(["a", "b", "c", ""])
-        bound.add(name)
-        detail = rng.choice(
-            [
-                "",
-                "",
-                "",
-                "",
-                "",
-                ":A",
-                ":B",
-                ":A:B",
-                " {size: 1}",
-                " {size: 2.0}",
-                " {name: 'n1'}",
-                " {on: true}",
-            ]
-        )
-        return f"({name}{detail})"
-
-    def hop():
-        types = rng.choice(["", "[]", "[:R]", "[:R]", "[:S]", "[:R|S]", "[:`R`|R]", "[:Absent]"])
-        return rng.choice(["-{}->", "<-{}-", "-{}-"]).format(types) + node()
-
-    chains = [
-        node() + "".join(hop() for _ in range(rng.randrange(3)))
-        for _ in range(rng.choice([1, 1, 2]))
-    ]
-    names = sorted(bound - {""})
-    where = (
-        rng.choice(["", "", " WHERE {} <> {}", " where {} = {}", " WHERE 1 = {}.size AND ({}:A)"])
-        if names
-        else ""
-    )
-    return f"MATCH {', '.join(chains)}" + where.format(*rng.choices(names or [""], k=2))
-
-
-def random_select(rng):
-    bound = set()
-    matches = " ".join(random_match(rng, bound) for _ in range(rng.choice([1, 1, 1, 2])))
-    if not (names := sorted(bound - {""})):
-        return random_select(rng)
-    first, second = rng.choices(names, k=2)
-    key = rng.choice(["name", "size", "tags", "on", "absent"])
-    return f"{matches} RETURN {rng.choice(['', 'DISTINCT'])} {first}.name AS x, {second}.{key} AS y"
-
-
 @pytest.mark.parametrize("seed", range(3))
-def test_stored_answers_equal_neo4js(ws, neo4j, seed):
-    rng = random.Random(seed)
-    for n in range(5):
-        values = {
-            "name": f"n{n}",
-            "size": rng.choice([1, 2, "1", None]),
-            "on": rng.choice([True, 1, None]),
-            "tags": ["t", str(n % 2)],
-        }
-        neo4j.run(
-            f"CREATE (n{rng.choice([':A', ':B', ':A:B', ''])}) SET n = $values", values=values
-        )
-    for _ in range(11):  # among them loops and parallel relationships
-        ends = {end: f"n{rng.randrange(5)}" for end in "ab"}
-        neo4j.run(
-            f"MATCH (a {{name: $a}}), (b {{name: $b}}) CREATE (a)-[:{rng.choice('RS')}]->(b)",
-            **ends,
-        )
-    ws.sync(neo4j.url)
-    answered = 0
-    for _ in range(70):
-        query = rng.choice([" UNION ", " UNION ALL "]).join(
-            random_select(rng) for _ in range(rng.choice([1, 1, 1, 2]))
-        )
-        expected = Counter(map(repr, neo4j.run(query)))
-        assert Counter(repr([row["x"], row["y"]]) for row in ws.query(query, top=0)) == expected, (
-            query
-        )
-        answered += bool(expected)
-    assert answered > 10
+def test_stored_answers_equal_neo4js(neo4j, tmp_path, seed):
+    compared = list(random_cypher.comparisons(neo4j, seed, 50, tmp_path))
+    for text, ours, theirs in compared:
+        assert ours == theirs, text
+    assert sum(theirs != random_cypher.ERROR and bool(theirs) for *_, theirs in compared) > 10
 
 
 def test_the_snapshot_keeps_what_a_query_can_ask_about(ws, neo4j):

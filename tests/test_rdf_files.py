@@ -91,7 +91,6 @@ def test_a_bad_line_is_named(save, monkeypatch, line):
     ("name", "content", "message"),
     [
         ("empty.ttl", b"", "no links"),
-        ("values.nt", b'<http://x/a> <http://x/p> "1" .', "no links"),
         ("cut.nt.gz", gzip.compress(GOOD * 999)[:-20], "is whole"),
         ("cut.ttl.gz", gzip.compress(GOOD * 999)[:-20], "is whole"),
         ("plain.ttl.gz", GOOD, "compressed as its ending says"),

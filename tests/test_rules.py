@@ -75,7 +75,7 @@ def test_a_path_rule_fires_for_each_simple_path(triples):
             if min(onward, back) <= RAREST:
                 sums = expected.setdefault((rule, path[-1]), np.zeros(3))
                 sums += 1, 1 / onward, 1 / back
-    count = fire_paths(rules.graph, rules.index.trie, rules.walk, 0, 0)
+    count = fire_paths(rules.graph, rules.index.trie, rules.walk, 0, 0, np.empty(0, int))
     fired = dict(
         zip(map(tuple, rules.walk.fired[:count].tolist()), rules.walk.strengths, strict=False)
     )
@@ -164,7 +164,9 @@ def test_no_walk_goes_in_and_out_of_a_hub():
     rules = bound(graph, graph.links, every_path_rule(1))
     work = np.zeros(len(rules.index.trie.steps), np.int64)
     walk = rules.walk._replace(work=work)
-    count = fire_paths(rules.graph, rules.index.trie, walk, graph.entities.find("p7"), 0)
+    count = fire_paths(
+        rules.graph, rules.index.trie, walk, graph.entities.find("p7"), 0, np.empty(0, int)
+    )
     assert graph.entities.spell(walk.fired[:count, 1]) == ["world"]
     assert work.sum() < 100
 

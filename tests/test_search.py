@@ -1,40 +1,18 @@
 """Predicted answers against brute force over all assignments."""
 
 import math
+from collections import Counter
 from itertools import product
 
-import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from helpers import WORLD, graph_of, small_graphs
-from kgplugin import QueryError, UnknownNameError, UsageError, arrays
-from kgplugin.algebra.parse import parse
-from kgplugin.engine import answers, search
-from kgplugin.engine.answers import Answerer
-from kgplugin.engine.facts import Facts
-from kgplugin.engine.terms import Terms
-from kgplugin.graph.names import Names
+from helpers import FixedModel, answer, graph_of, small_graphs
+from kgplugin import arrays
 
 BASE = [("e0", "r0", "e1"), ("e2", "r1", "e3"), ("e4", "r2", "e5")]
 EVERYTHING = range(6)
-
-
-class FixedModel:
-    """One probability for each link, whichever end it is asked from."""
-
-    def __init__(self, graph, seed):
-        self.chances = np.random.default_rng(seed).uniform(0.01, 0.9, (6, 3, 6)).astype(np.float32)
-        self.chances[tuple(graph.links.T)] = 1
-        self.domains, self.rows_are_exact = graph.domains, bool(seed % 2)
-
-    def probabilities(self, entities, directed):
-        table = self.chances[:, directed // 2]
-        return (table.T if directed % 2 else table)[entities]
-
-    def of(self, entities, directed, answers):
-        return self.probabilities(entities, directed)[np.arange(len(entities)), answers]
 
 
 def either(*chances):
@@ -81,11 +59,24 @@ SHAPES = {
     "MATCH ({id: 'e0'})-[:r0]->(v) RETURN v UNION MATCH (v)-[:r1]->({id: 'e1'}) RETURN v": lambda p, v: (
         either(p[0, 0, v], p[v, 1, 1])
     ),
+    "MATCH ({id: 'e0'})-[:r0]->(v) WHERE (v)-[:r1]->() OR v.id = 'e2' RETURN v": lambda p, v: (
+        p[0, 0, v] * (1 if v == 2 else best(lambda x: p[v, 1, x]))
+    ),
+    "MATCH ({id: 'e0'})-[:r0]->(x) WITH DISTINCT x MATCH (x)-[:r0]->(v) RETURN v": lambda p, v: (
+        best(lambda x: p[0, 0, x] * p[x, 0, v])
+    ),
+    "MATCH ({id: 'e0'})-[:r0*1..2]->(v) RETURN v": lambda p, v: either(
+        p[0, 0, v], best(lambda x: p[0, 0, x] * p[x, 0, v] * ((0, x) != (x, v)))
+    ),
+    "<e0> <r0> ?v FILTER EXISTS { ?v <r1> ?x }": lambda p, v: (
+        p[0, 0, v] * best(lambda x: p[v, 1, x])
+    ),
+    "{ SELECT ?x { <e0> <r0> ?x } } ?x <r1> ?v": lambda p, v: best(
+        lambda x: p[0, 0, x] * p[x, 1, v]
+    ),
+    "<e0> <r0>/<r1>? ?v": lambda p, v: best(lambda x: p[0, 0, x] * (x == v or p[x, 1, v] == 1)),
+    "<e0> <r0> ?x . ?x ?any ?v": lambda p, v: best(lambda x: p[0, 0, x] * (p[x, :, v].max() == 1)),
 }
-
-
-def answer(graph, text, model, top):
-    return Answerer(Facts(Terms(graph, Names(graph))), parse(text), True).answer(model, top, 0).rows
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -109,14 +100,14 @@ def test_scores_equal_brute_force(monkeypatch, shape, triples, seed, chunk):
         for edge in row["_evidence"]:
             link = tuple(int(edge[part][1]) for part in ("head", "relation", "tail"))
             assert edge["score"] == model.chances[link]
-        if not any(sign in shape for sign in ("UNION", "|", "]-(v")):
+        if not any(sign in shape for sign in ("UNION", "|", "]-(v", "*")):
             assert math.prod(edge["score"] for edge in row["_evidence"]) == pytest.approx(
                 row["_score"]
             )
 
 
 @given(small_graphs(), st.integers(0, 1000))
-def test_several_projected_variables_and_a_narrow_beam(monkeypatch, triples, seed):
+def test_several_projected_variables_and_a_narrow_beam(triples, seed):
     graph, text = graph_of(BASE + triples), "SELECT ?x ?v { <e0> <r0> ?x . ?x <r1> ?v }"
     model = FixedModel(graph, seed)
     scores = [
@@ -125,93 +116,96 @@ def test_several_projected_variables_and_a_narrow_beam(monkeypatch, triples, see
     ]
     guesses = [row["_score"] for row in answer(graph, text, model, 5) if row["_predicted"]]
     assert guesses == pytest.approx(sorted((s for s in scores if s < 1), reverse=True)[:5])
-    monkeypatch.setattr(answers, "BEAM", 1)
-    assert answer(graph, text, model, 1)[:-1] == answer(graph, text, None, 0)
-    monkeypatch.undo()
+    assert answer(graph, text, model, 1, beam=1)[:-1] == answer(graph, text, None, 0)
 
 
-SPANISH = f"PREFIX : <{WORLD}> SELECT ?city {{ ?country :language :Spanish ; :capital ?city }}"
+TERMS = st.sampled_from(["?a", "?b", "?c", "?d"] * 2 + ["<e0>", "<e1>", "<e4>"])
+LINKS = st.tuples(TERMS, st.integers(0, 2), TERMS)
 
 
-def test_missing_answers_are_found_in_both_languages(world):
-    rows = world.query(SPANISH, top=5)
-    assert [row["_predicted"] for row in rows] == [False] * 16 + [True] * 5
-    assert {WORLD + city for city in ("Bogota", "Montevideo", "Tegucigalpa")} <= {
-        r["city"] for r in rows
+def written(links):
+    return " ".join(f"{head} <r{relation}> {tail} ." for head, relation, tail in links)
+
+
+@given(
+    small_graphs(most=15),
+    st.integers(0, 1000),
+    st.lists(LINKS, min_size=1, max_size=5),
+    st.lists(LINKS, max_size=2),
+    st.sets(st.sampled_from(["?a", "?b", "?c"]), min_size=1, max_size=2),
+    st.sampled_from(["FILTER NOT EXISTS", "MINUS"]),
+)
+@settings(max_examples=settings().max_examples * 3)
+def test_any_pattern_equals_brute_force(triples, seed, links, negated, shown, word):
+    """Trees, cycles and separate parts, with and without anchors, and with a negation."""
+    graph, names = (
+        graph_of(BASE + triples),
+        sorted({t for link in links for t in link[::2] if "?" in t}),
+    )
+    chances, shown = FixedModel(graph, seed).chances, sorted(shown & {*names})
+    negated = [link for link in negated if {t for t in link[::2] if "?" in t} <= {*names}]
+    assume(shown and (word != "MINUS" or "?" in written(negated)))
+    expected, stored = {}, Counter()
+    for values in product(EVERYTHING, repeat=len(names)):
+        at = dict(zip(names, values, strict=True)) | {f"<e{n}>": n for n in EVERYTHING}
+        wanted, unwanted = (
+            math.prod(float(chances[at[h], r, at[t]]) for h, r, t in part)
+            for part in (links, negated)
+        )
+        key, score = (
+            tuple(f"e{at[name]}" for name in shown),
+            wanted * (1 - unwanted * bool(negated)),
+        )
+        if score and wanted == 1:
+            stored[key, round(score, 5)] += 1
+        expected[key] = max(expected.get(key, 0), score)
+    text = f"SELECT {' '.join(shown)} {{ {written(links)} "
+    text += f"{word} {{ {written(negated)} }} }}" if negated else "}"
+    rows = answer(graph, text, FixedModel(graph, seed), 50)
+    keyed = [(tuple(row[name[1:]] for name in shown), row) for row in rows]
+    assert (
+        Counter((k, round(row["_score"], 5)) for k, row in keyed if not row["_predicted"]) == stored
+    )
+    new = {k: score for k, score in expected.items() if score and k not in dict(stored.keys())}
+    assert {k: row["_score"] for k, row in keyed if row["_predicted"]} == pytest.approx(new)
+    for _, row in keyed:
+        assert [edge["relation"] for edge in row["_evidence"]] == [f"r{r}" for _, r, _ in links]
+        supported = math.prod(edge["score"] for edge in row["_evidence"])
+        assert supported >= row["_score"] if negated else supported == pytest.approx(row["_score"])
+
+
+@given(small_graphs(most=15), st.integers(0, 1000))
+def test_optional_keeps_its_null_rows_and_adds_guesses(triples, seed):
+    graph = graph_of(BASE + triples)
+    p, text = FixedModel(graph, seed).chances, "SELECT * { <e0> <r0> ?x OPTIONAL { ?x <r1> ?v } }"
+    expected = {(f"e{x}", None): p[0, 0, x] for x in EVERYTHING if p[x, 1].max() < 1}
+    expected |= {
+        (f"e{x}", f"e{v}"): p[0, 0, x] * p[x, 1, v] for x, v in product(EVERYTHING, repeat=2)
     }
-    cypher = (
-        "MATCH (:Language {id: 'Spanish'})<-[:language]-(:Country)-[:capital]->(city) RETURN city"
+    rows = answer(graph, text, FixedModel(graph, seed), 50)
+    assert {(row["x"], row["v"]): row["_score"] for row in rows} == pytest.approx(expected)
+
+
+@given(small_graphs(most=15), st.integers(0, 1000), st.sampled_from([None, 0, 0.3, 0.6]))
+def test_aggregates_count_every_guess_above_min_score(triples, seed, least):
+    graph = graph_of(BASE + triples)
+    p, text = (
+        FixedModel(graph, seed).chances,
+        "MATCH (x)-[:r0]->()-[:r1]->(v) RETURN v, count(*) AS n",
     )
-    assert [(r["city"], r["_score"]) for r in world.query(cypher, top=5)] == [
-        (r["city"], r["_score"]) for r in rows
-    ]
-    assert list(rows.to_pandas().columns) == ["city", "_score", "_predicted", "_evidence"]
+    scores = p[:, 0, :, None].astype(float) * p[None, :, 1]
+    counts, facts = ((scores >= bar).sum(axis=(0, 1)) for bar in (1 if least is None else least, 1))
+    rows = answer(graph, text, FixedModel(graph, seed), 1, min_score=least)
+    assert {row["v"]: (row["n"], row["_predicted"], row["_score"]) for row in rows} == {
+        f"e{v}": (n, n > facts[v], None if n > facts[v] else 1) for v, n in enumerate(counts) if n
+    }
 
 
-def test_min_score_and_limit(world):
-    rows = world.query(SPANISH, top=5)
-    assert world.query(SPANISH, min_score=1) == rows[:16] == world.query(SPANISH, top=0)
-    assert world.query(SPANISH, min_score=rows[17]["_score"]) == rows[:18]
-    limited = world.query(SPANISH + " LIMIT 4 OFFSET 14", top=5)
-    assert (limited, limited.notes) == (rows[14:18], ["LIMIT hid 3 predicted rows."])
-
-
-def test_exact_conditions_apply_before_the_cut(ws, save, monkeypatch):
-    turtle = " ".join(f":p{n} :likes :f{n % 7}, :f{n % 5} ." for n in range(40))
-    ws.sync(
-        save("g.ttl", f"@prefix : <http://x/> . {turtle} :rare :year 1999 . :p1 :likes :rare .")
+def test_a_negated_pattern_with_a_variable_of_its_own_is_not_predicted():
+    graph = graph_of([*BASE, ("e0", "r0", "e2")])
+    model, text = (
+        FixedModel(graph, 0),
+        "SELECT ?v { <e0> <r0> ?v FILTER NOT EXISTS { ?v <r1> [] } }",
     )
-    ws.train(epochs=5, dim=16)
-    monkeypatch.setattr(answers, "BEAM", 1)
-    rows = ws.query("SELECT ?film ?year { <p0> <likes> ?film . ?film <year> ?year }", top=1)
-    assert [(row["film"], row["year"], row["_predicted"]) for row in rows] == [
-        ("http://x/rare", 1999, True)
-    ]
-
-
-def test_a_misspelt_name_is_an_error_unless_top_is_0(world):
-    for text, meant in [
-        ("SELECT ?x { <Peru> <bordres> ?x }", "borders"),
-        ("SELECT ?x { <Preu> <borders> ?x }", "Peru"),
-        ("MATCH (x:Countri) RETURN x", "Country"),
-    ]:
-        assert world.query(text, top=0) == []
-        with pytest.raises(UnknownNameError, match=f"Did you mean '{meant}'"):
-            world.query(text)
-
-
-def test_costly_queries_are_refused(world, monkeypatch):
-    with pytest.raises(QueryError, match="limit is 5,000,000"):
-        world.query("MATCH (a)-->(b), (c)-->(d), (e)-->(f) RETURN a", top=0)
-    monkeypatch.setattr(search, "MOST_SCORES", 1000)
-    with pytest.raises(QueryError, match="Narrow it"):
-        world.query("MATCH (a)-[:borders]->(b) RETURN a, b")
-
-
-def test_predict_offers_new_links_of_the_right_type(world):
-    stored = {row["x"] for row in world.query("SELECT ?x { <Peru> <borders> ?x }", top=0)}
-    countries = {row["x"] for row in world.query("MATCH (x:Country) RETURN x", top=0)}
-    rows = world.predict(head="Peru", relation="borders", top=1000)
-    assert {row["tail"] for row in rows} == countries - stored - {WORLD + "Peru"}
-    assert [row["score"] for row in rows] == sorted((row["score"] for row in rows), reverse=True)
-    assert 0 < rows[-1]["score"] < rows[0]["score"] < 1
-    assert world.predict("Peru", "borders", top=3) == rows[:3]
-    assert world.predict("Peru", "borders", rows[0]["tail"])[0]["score"] == pytest.approx(
-        rows[0]["score"], rel=1e-4
-    )
-    guess = world.query("SELECT ?x { <Peru> <borders> ?x }", top=1)[-1]
-    assert (guess["x"], guess["_score"]) == (
-        rows[0]["tail"],
-        pytest.approx(rows[0]["score"], rel=1e-4),
-    )
-
-
-def test_predict_fills_in_whatever_is_left_out(world):
-    assert world.predict(head="Colombia", tail="Spanish")[0]["relation"] == WORLD + "language"
-    assert world.predict(head="Colombia", top=1)[0]["tail"] == WORLD + "Spanish"
-    assert WORLD + "Colombia" in [
-        r["head"] for r in world.predict(relation="language", tail="Spanish", top=5)
-    ]
-    assert world.predict("Peru", "language", "Spanish")[0]["score"] == 1
-    with pytest.raises(UsageError, match="head or a tail"):
-        world.predict(relation="language")
+    expected = {f"e{v}": model.chances[0, 0, v] for v in EVERYTHING if v != 2}
+    assert {row["v"]: row["_score"] for row in answer(graph, text, model, 9)} == expected

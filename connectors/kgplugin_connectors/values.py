@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Mapping
+from datetime import date, datetime, time
 from typing import Any
 
 XSD = "http://www.w3.org/2001/XMLSchema#"
@@ -41,6 +42,9 @@ def spell(value: Any) -> tuple[str, str]:
             return json.dumps(_jsonable(value), ensure_ascii=False), JSON
         case bytes() | bytearray():
             return value.hex().upper(), XSD + "hexBinary"
+        case date() | time():
+            name = "date" if isinstance(value, date) else "time"
+            return value.isoformat(), XSD + ("dateTime" if isinstance(value, datetime) else name)
     if temporal := _TEMPORALS.get(type(value).__name__):
         return value.iso_format(), XSD + temporal
     if hasattr(value, "srid"):

@@ -3,38 +3,41 @@
 import re
 from functools import lru_cache
 
-from kgplugin.algebra.cypher import parse_cypher
-from kgplugin.algebra.nodes import Query
-from kgplugin.algebra.sparql import parse_sparql
-from kgplugin.algebra.variables import link_count
+from kgplugin.algebra.cypher.clauses import CypherReader
+from kgplugin.algebra.expressions import RESERVED
+from kgplugin.algebra.patterns import Goal, Query, Select, Span
+from kgplugin.algebra.reader import located, unsupported
+from kgplugin.algebra.sparql.forms import SparqlReader
 from kgplugin_connectors.errors import QueryError
 
-MOST_CHARACTERS = 100_000
-MOST_LINKS = 64
-RESERVED = ("_score", "_predicted", "_evidence")
+MOST_CHARACTERS = 1_000_000
+MOST_LINKS = 256
+TOO_DEEP = "The query's parts are nested or chained too deeply. Simplify it."
 
-_SPARQL = re.compile(r"\s*(#|(PREFIX|BASE|SELECT|ASK|CONSTRUCT|DESCRIBE|INSERT|DELETE)\b)", re.I)
-_CYPHER = re.compile(
-    r"\s*(//|/\*|(MATCH|OPTIONAL|WITH|UNWIND|CALL|CREATE|MERGE|LOAD|USE|EXPLAIN|PROFILE)\b)", re.I
+_SPARQL = re.compile(
+    r"\s*(#|(PREFIX|BASE|SELECT|ASK|CONSTRUCT|DESCRIBE|CLEAR|COPY|MOVE|ADD)\b"
+    r"|(INSERT|DELETE)\s*(DATA|WHERE|\{)|(LOAD|WITH|CREATE|DROP)\s*(<|SILENT\b|GRAPH\b))",
+    re.I,
 )
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=128)
 def parse(text: str) -> Query:
     if len(text) > MOST_CHARACTERS:
         raise QueryError(f"The query is longer than {MOST_CHARACTERS:,} characters. Shorten it.")
-    if _SPARQL.match(text):
-        query = parse_sparql(text)
-    elif _CYPHER.match(text):
-        query = parse_cypher(text)
-    else:
-        raise QueryError(
-            f"Line 1: {text.strip()[:30]!r} does not start a query. "
-            "Start SPARQL with PREFIX or SELECT, and Cypher with MATCH."
-        )
-    if sum(link_count(select.pattern) for select in query.selects) > MOST_LINKS:
+    try:
+        text.encode()
+        query = (SparqlReader if _SPARQL.match(text) else CypherReader)(text).query()
+        goals = [part for part in query.parts if isinstance(part, Goal)]
+    except UnicodeEncodeError:
+        raise QueryError("The query is not valid Unicode. Give it as UTF-8 text.") from None
+    except RecursionError:
+        raise QueryError(TOO_DEEP) from None
+    if sum(isinstance(goal, Span) for goal in goals) > MOST_LINKS:
         raise QueryError(f"The query has more than {MOST_LINKS} link patterns. Split it.")
-    for column in query.selects[0].columns:
-        if column.name in RESERVED:
-            raise QueryError(f"Every row has {column.name} already. Leave that column out.")
+    patterns = (goal for select in goals if isinstance(select, Select) for goal in select.goals)
+    for name in (name for goal in patterns for name in RESERVED if name in goal.needs):
+        remedy = "Use it in the result, in ORDER BY, or in a filter outside any other pattern."
+        cause = unsupported(f"{name} inside a pattern", remedy)
+        raise QueryError(located(text, text.find(name), cause))
     return query

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import json
 import os
 from collections.abc import Callable
 from functools import wraps
@@ -27,6 +28,29 @@ _TYPE = click.option("--type", help="Only entities with this label or class.")
 _EXPLAIN = click.option(
     "--explain", is_flag=True, help="Show the rules and paths behind each score."
 )
+
+
+_BEAM = click.option("--beam", type=int, help="Guesses that each step of a search goes on from.")
+_SPLIT = click.option(
+    "--split", type=click.Choice(["valid", "test"]), default="test", help="The queries' split."
+)
+_DRY_RUN = click.option("--dry-run", is_flag=True, help="List the links, and change nothing.")
+_MATERIALIZE = click.option(
+    "--materialize", is_flag=True, help="Also assert the links, tagged as ours."
+)
+_TO = click.option(
+    "--to", metavar="TARGET", help="A file or store; by default the store that was synced."
+)
+
+
+def _parameter(text: str) -> tuple[str, Any]:
+    name, sign, value = text.partition("=")
+    if not sign:
+        raise click.UsageError(f"--param takes NAME=VALUE, not {text!r}.")
+    try:
+        return name, json.loads(value, parse_constant=str)
+    except (ValueError, RecursionError):
+        return name, value
 
 
 class _Commands(click.Group):
@@ -162,6 +186,10 @@ def train(workspace: "Workspace", **arguments: Any) -> Result:
 @click.option(
     "--report", metavar="FILE.html", help="Also write a page, with a check of the scores."
 )
+@click.option("--queries", metavar="FOLDER", help="Measure on these benchmark queries instead.")
+@_SPLIT
+@click.option("--count", type=int, help="Only the first queries of each shape.")
+@_BEAM
 @click.option("--parts", is_flag=True, help="Also measure the embedding and the rules alone.")
 @_reporting
 def evaluate(workspace: "Workspace", **arguments: Any) -> Result:
@@ -191,12 +219,25 @@ def predict(workspace: "Workspace", **arguments: Any) -> Result:
 )
 @_TOP
 @_MIN_SCORE
+@click.option(
+    "--param", multiple=True, metavar="NAME=VALUE", help="A Cypher parameter, as JSON or text."
+)
 @_MODEL
 @click.option(
-    "--explain", is_flag=True, help="Show each row's edges, and what is behind the guesses."
+    "--explain", is_flag=True, help="Show every row's edges, and what is behind the guesses."
 )
+@click.option("--plan", is_flag=True, help="Show the steps and their cost, and predict nothing.")
+@_BEAM
+@click.option("--timeout", metavar="2m", help="Stop after this long.  [default: 2m]")
+@click.option("--write", is_flag=True, help="Write the rows' guesses that reach --min-score (0.5).")
+@_RELATIONS
+@_DRY_RUN
+@_MATERIALIZE
+@_TO
 @_reporting
-def query(workspace: "Workspace", text: str | None, file: Any, **arguments: Any) -> Result:
+def query(
+    workspace: "Workspace", text: str | None, file: Any, param: tuple[str, ...], **arguments: Any
+) -> Result:
     """Answer SPARQL or Cypher: stored rows, then predicted ones.
 
     With --top 0 it answers as the database would, and needs no model.
@@ -207,18 +248,29 @@ def query(workspace: "Workspace", text: str | None, file: Any, **arguments: Any)
         text = file.read() if text is None else text
     except UnicodeDecodeError as error:
         raise kgplugin.QueryError(f"{file.name} is not UTF-8 text. Save it as UTF-8.") from error
-    return workspace.query(text, **arguments)
+    return workspace.query(text, parameters=dict(map(_parameter, param)), **arguments)
+
+
+@main.command("sample-queries")
+@click.argument("folder")
+@click.option("--count", type=int, default=200, show_default=True, help="Queries of each shape.")
+@click.option("--shape", multiple=True, help="Only this shape, such as 2p or pin; may be repeated.")
+@_SPLIT
+@click.option("--seed", type=int, default=0, show_default=True)
+@_MODEL
+@_reporting
+def sample_queries(workspace: "Workspace", **arguments: Any) -> Result:
+    """Write queries of 14 shapes into a new FOLDER, for `evaluate --queries`."""
+    return workspace.sample_queries(**arguments)
 
 
 @main.command()
 @_RELATIONS
 @click.option("--min-score", type=float, metavar="P", help="Lowest score to write.  [default: 0.5]")
 @click.option("--top", type=int, help="Most links for a head and relation.  [default: 10]")
-@click.option("--dry-run", is_flag=True, help="List the links, and change nothing.")
-@click.option("--materialize", is_flag=True, help="Also assert the links, tagged as ours.")
-@click.option(
-    "--to", metavar="TARGET", help="A file or store; by default the store that was synced."
-)
+@_DRY_RUN
+@_MATERIALIZE
+@_TO
 @_MODEL
 @_reporting
 def write(workspace: "Workspace", **arguments: Any) -> Result:

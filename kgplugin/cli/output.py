@@ -11,10 +11,12 @@ import click
 from rich.cells import cell_len
 
 from kgplugin import Report, Rows, Workspace
+from kgplugin.cli.trees import as_tree
 from kgplugin_connectors.tables.link_file import as_text
 
-_MOST_LISTED = 12
-_MOST_PADDED = 70
+_MOST_LISTED = 14
+_MOST_PADDED, _MOST_DRAWN = 70, 20
+_NAMESPACE = re.compile(r"^\w+://\S*[/#](?=[^\s/#])")
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
@@ -73,11 +75,13 @@ def table(rows: Rows, workspace: Workspace, explain: bool = False) -> Iterator[s
     """An entity whose id does not show its name has the name beside it."""
     columns = [name for name in rows.columns if name not in ("_evidence", "explanation")]
     edges: list[list[dict[str, Any]]] = [
-        row.get("_evidence", []) if explain else [] for row in rows
+        row.get("_evidence", []) if explain or row.get("_predicted") else [] for row in rows
     ]
     shown = [*rows, *(edge for evidence in edges for edge in evidence)]
     texts = {value for row in shown for value in row.values() if isinstance(value, str)}
-    names = workspace.names(list(texts)) if rows.columns[0] != "model" else {}
+    names = (
+        workspace.names(list(texts)) if rows.columns[0] not in ("model", "stage", "shape") else {}
+    )
 
     def cell(value: Any) -> str:
         if (
@@ -102,11 +106,17 @@ def table(rows: Rows, workspace: Workspace, explain: bool = False) -> Iterator[s
     yield click.style(header, bold=True)
     for row, line, evidence in zip(rows, lines, edges, strict=True):
         yield click.style(line, fg="cyan") if row.get("_predicted") else line
-        for edge in evidence:
+        roots = [row[name] for name in columns if isinstance(row[name], str)]
+        for branch, indent, edge in as_tree(evidence[:_MOST_DRAWN], roots):
             status = f"predicted, {_text(edge['score'])}" if edge["predicted"] else "stored"
-            head, relation, tail = (cell(edge[part]) for part in ("head", "relation", "tail"))
-            yield f"    {head} -[{relation}]-> {tail}  ({status})"
-            yield from (f"        {line}" for line in _explanation(edge))
+            status = f"against it: {status}" if edge.get("negated") else status
+            head, relation, tail = (
+                _NAMESPACE.sub("", cell(edge[part])) for part in ("head", "relation", "tail")
+            )
+            yield f"  {branch}{head} -[{relation}]-> {tail}  ({status})"
+            yield from (f"  {indent}   {line}" for line in _explanation(edge))
+        if len(evidence) > _MOST_DRAWN:
+            yield f"  and {len(evidence) - _MOST_DRAWN:,} more (see --format json)"
         if "_score" not in row:
             yield from (f"    {line}" for line in _explanation(row))
     if not rows:

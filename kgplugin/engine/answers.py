@@ -1,162 +1,104 @@
-"""Answers a query: every stored row, then the best predicted ones."""
+"""The engine's door: checks a query, answers it or plans it, and spells out the rows."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from kgplugin.algebra.nodes import Column, Query, Select
-from kgplugin.arrays import Ints
-from kgplugin.engine.bindings import Bindings
+from kgplugin.algebra.expressions import RESERVED
+from kgplugin.algebra.parse import TOO_DEEP
+from kgplugin.algebra.patterns import Query
+from kgplugin.engine.checks import check_calls, check_names, check_parameters
+from kgplugin.engine.evidence import evidence_of
 from kgplugin.engine.facts import Facts
-from kgplugin.engine.joins import Joiner
-from kgplugin.engine.plan import Atom, Conjunction, Planner
-from kgplugin.engine.search import Searcher
-from kgplugin.engine.terms import NULL
-from kgplugin.models.probability import HIGHEST, LinkModel
+from kgplugin.engine.limits import Deadline
+from kgplugin.engine.run import Run
+from kgplugin.engine.search.guesser import Guesser
+from kgplugin.engine.search.stand_in import StandIn
+from kgplugin.engine.selector import Hidden, Selector, Wishes
+from kgplugin.engine.table import Table
+from kgplugin.models.probability import LinkModel
+from kgplugin_connectors.errors import QueryError
 
-BEAM = 64
-
-_Key: TypeAlias = tuple[int | str, ...]
-
-
-class _Row(NamedTuple):
-    values: tuple[Any, ...]
-    score: float
-    evidence: list[tuple[int, int, int, int, float]]  # EDGE fields
-    key: _Key  # equal for rows that DISTINCT would merge
+ASKED = "boolean"
 
 
 @dataclass(frozen=True)
 class Answers:
-    rows: list[dict[str, Any]]
-    hidden: int  # predicted rows that a LIMIT cut off
+    run: Run
+    table: Table
+    hidden: Hidden
 
+    @property
+    def columns(self) -> list[str]:
+        query = self.run.query
+        return [*([ASKED] if query.form == "ask" else query.headings), *RESERVED]
 
-class Answerer:
-    """Without a model, answers as the database would."""
+    @property
+    def notes(self) -> list[str]:
+        guesses, stored = self.hidden.predicted, self.hidden.stored
+        notes = {
+            f"LIMIT hid {guesses} predicted rows.": guesses,
+            f"LIMIT hid {stored} stored rows, because predicted ones sort before them. To keep "
+            "those, order by _predicted first.": stored,
+        }
+        return [note for note, count in notes.items() if count]
 
-    def __init__(self, facts: Facts, query: Query, strict: bool) -> None:
-        self._terms, self._query = facts.terms, query
-        self.names = [column.name for column in query.selects[0].columns]
-        self._plans = []
-        for select in query.selects:
-            planner = Planner(facts, strict)
-            plan = planner.plan(select.pattern)
-            keys = {
-                name: self._terms.names.lookup("properties", name)
-                if name == "id"
-                else planner.code("properties", name)
-                for column in select.columns
-                if (name := column.property)
-            }
-            self._plans.append(_Planned(select, plan, planner.atoms, keys))
-
-    def answer(self, model: LinkModel | None, top: int, min_score: float) -> Answers:
-        stored: list[_Row] = []
-        guesses: dict[_Key, _Row] = {}
-        certain: set[_Key] = set()
-        hidden = 0
-        for planned in self._plans:
-            select = planned.select
-            end = None if select.limit is None else select.offset + select.limit
-            tables = planned.solve(Joiner(self._terms, planned.atoms))
-            if model is None and not select.distinct:  # rows past the limit need no spelling
-                tables = [table.take(np.arange(len(table))[:end]) for table in tables]
-            rows = list(self._project(planned, tables))
-            rows = _first_of_each(rows) if select.distinct else rows
-            stored += rows[select.offset : end]
-            if model is None:
-                continue
-            known = {row.key for row in rows}
-            certain |= known
-            # Rows that differ in the search can project alike, so it looks further than `top`.
-            searcher = Searcher(self._terms, planned.atoms, model, max(BEAM, 2 * top))
-            found = self._project(planned, [t.take(t.scores < 1) for t in planned.solve(searcher)])
-            new = _first_of_each(sorted((r for r in found if r.key not in known), key=_rank))
-            start = max(0, select.offset - len(rows))
-            if end is not None or start:
-                offered = [row for row in new if row.score >= min_score][:top]
-                new = offered[start : None if end is None else max(0, end - len(rows))]
-                hidden += len(offered[start:]) - len(new)
-            for row in new:
-                guesses[row.key] = _either(row, guesses[row.key]) if row.key in guesses else row
-        offered = [
-            row for key, row in guesses.items() if key not in certain and row.score >= min_score
-        ]
-        rows = _first_of_each(stored) if self._query.distinct else stored
-        return Answers(self._spell([*rows, *sorted(offered, key=_rank)[:top]]), hidden)
-
-    def _project(self, planned: "_Planned", tables: list[Bindings]) -> Iterator[_Row]:
-        by_name = {column.name: column for column in planned.select.columns}
-        for table in tables:
-            cells: list[list[Any]] = []
-            marks: list[Any] = []
-            for column in map(by_name.__getitem__, self.names):
-                terms = table.columns.get(column.variable.name, np.full(len(table), NULL))
-                cells.append(self._values(column, planned, terms))
-                # "a"@en and "a"@fr are two terms, and true is not 1.
-                marks.append(map(repr, cells[-1]) if column.property else terms.tolist())
-            values, keys = (
-                zip(*parts, strict=True) if parts else [()] * len(table) for parts in (cells, marks)
-            )
-            yield from map(_Row, values, table.scores.tolist(), table.evidence.tolist(), keys)
-
-    def _values(self, column: Column, planned: "_Planned", terms: Ints) -> list[Any]:
-        if column.property and (key := planned.keys[column.property]) is not None:
-            return self._terms.property_values(terms, key)
-        return self._terms.plain(terms) if column.property in (None, "id") else [None] * len(terms)
-
-    def _spell(self, rows: list[_Row]) -> list[dict[str, Any]]:
-        graph = self._terms.graph
-        ends = list({end for row in rows for edge in row.evidence for end in (edge[0], edge[2])})
-        ids = dict(zip(ends, graph.entities.spell(np.array(ends, np.int64)), strict=True))
-        relations = graph.relations.all
-        return [
-            dict(
-                zip(self.names, row.values, strict=True),
-                _score=row.score,
-                _predicted=row.score < 1,
-                _evidence=[
-                    {
-                        "head": ids[head],
-                        "relation": relations[relation],
-                        "tail": ids[tail],
-                        "score": score,
-                        "predicted": score < 1,
-                    }
-                    for head, relation, tail, _, score in row.evidence
-                    if relation >= 0
-                ],
-            )
-            for row in rows
-        ]
+    def rows(self, negated: bool = False) -> list[dict[str, Any]]:
+        """With `negated`, the evidence also has the guesses against each row."""
+        run, table, names = self.run, self.table, self.columns
+        cells = [run.lexicon.plain(table[name]) for name in run.query.headings.values()]
+        if run.query.form == "ask":
+            cells, table = [[bool(len(table))]], table if len(table) else Table.of({}, 1)
+        scores: list[Any] = table.scores.tolist()
+        for row in np.flatnonzero(np.isnan(table.scores)):
+            scores[row] = None
+        cells += [scores, table.guessed().tolist(), evidence_of(run.lexicon, table, negated)]
+        return [dict(zip(names, row, strict=True)) for row in zip(*cells, strict=True)]
 
 
 @dataclass(frozen=True)
-class _Planned:
-    select: Select
-    plan: Conjunction
-    atoms: list[Atom]
-    keys: dict[str, int | None]  # the codes of the properties returned
+class Request:
+    facts: Facts
+    query: Query
+    wishes: Wishes
+    parameters: Mapping[str, Any]
+    deadline: Deadline
 
-    def solve(self, solver: Joiner) -> list[Bindings]:
-        wanted = {column.variable.name for column in self.select.columns}
-        return solver.solve(self.plan, Bindings.unit(len(self.atoms)), wanted)
+    @property
+    def predicts(self) -> bool:
+        """A result that cannot mark its guesses has none, unless a threshold asks for them."""
+        wishes = self.wishes
+        return wishes.top > 0 and (self.query.form == "rows" or wishes.min_score is not None)
 
+    def checked(self, strict: bool) -> Run:
+        """When `strict`, an unknown name is an error. Otherwise it just matches nothing."""
+        check_parameters(self.parameters)
+        run = Run(self.facts, self.query, self.parameters, self.deadline)
+        check_calls(run)
+        if strict:
+            check_names(run)
+        return run
 
-def _rank(row: _Row) -> tuple[float, str]:
-    return -row.score, repr(row.key)
+    def answer(self, run: Run, model: LinkModel | None) -> Answers:
+        estimate = partial(self.rehearse, model, limited=True)
+        return self._select(run, Guesser(run, model, estimate) if model else None, sample=False)
 
+    def rehearse(self, model: LinkModel | None, limited: bool) -> Run:
+        """A run that asks the model nothing. Its log shows what the real one would cost."""
+        run = Run(self.facts, self.query, self.parameters, self.deadline)
+        self._select(
+            run, Guesser(run, StandIn(model), None, limited) if model else None, sample=True
+        )
+        return run
 
-def _first_of_each(rows: list[_Row]) -> list[_Row]:
-    firsts: dict[_Key, _Row] = {}
-    for row in rows:
-        firsts.setdefault(row.key, row)
-    return list(firsts.values())
-
-
-def _either(one: _Row, other: _Row) -> _Row:
-    score = min(HIGHEST, one.score + other.score - one.score * other.score)
-    return max(one, other, key=lambda row: row.score)._replace(score=score)
+    def _select(self, run: Run, guesser: Guesser | None, sample: bool) -> Answers:
+        wishes = replace(self.wishes, top=1) if self.query.form == "ask" else self.wishes
+        selector = Selector(run, guesser, wishes, sample)
+        try:
+            with np.errstate(invalid="ignore", over="ignore"):
+                return Answers(run, selector.rows(self.query.select), selector.hidden)
+        except RecursionError:
+            raise QueryError(TOO_DEEP) from None

@@ -5,102 +5,137 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from kgplugin.algebra.nodes import Step
-from kgplugin.arrays import Ints
-from kgplugin.engine.terms import Terms
+from kgplugin.algebra.patterns import Step
+from kgplugin.arrays import Bools, Ints, distinct, distinct_rows
+from kgplugin.engine.values.columns import NULL
+from kgplugin.engine.values.terms import Terms
 from kgplugin_connectors.values import RDF_TYPE
 
-NO_EDGE = -1
+_Statements = tuple[Ints, Ints, Ints, Ints]  # subjects, objects, edges, predicates
 
 
-@dataclass(frozen=True)
-class _Index:
-    order: Ints
-    keys: Ints
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Pairs:
-    """`ends` holds the two columns of terms. `edges` numbers each pair's row in the snapshot."""
+    """Columns of terms. A type or a literal has no edge."""
 
     ends: tuple[Ints, Ints]
     edges: Ints
-    terms: int
+    predicates: Ints
+    span: int  # above every end
     directed: tuple[int, ...] = ()  # the relations, read from end 0, that may add pairs
 
     @cached_property
-    def _indexes(self) -> dict[int, _Index]:
+    def _indexes(self) -> dict[int, tuple[Ints, Ints]]:
         return {}
 
     def ranges(self, side: int, near: Ints, far: Ints | None = None) -> tuple[Ints, Ints, Ints]:
         """An order of the pairs, and in it where those with the given ends start and stop."""
+        span = self.span + 1
         if side not in self._indexes:
-            keys = self.ends[side] * self.terms + self.ends[1 - side]
+            keys = self.ends[side] * span + self.ends[1 - side]
             order = np.argsort(keys, kind="stable")
-            self._indexes[side] = _Index(order, keys[order])
-        index = self._indexes[side]
-        first = near * self.terms if far is None else near * self.terms + far
-        last = first + (self.terms if far is None else 1)
-        return index.order, index.keys.searchsorted(first), index.keys.searchsorted(last)
+            self._indexes[side] = order, keys[order]
+        order, keys = self._indexes[side]
+        first = np.minimum(near, self.span) * span
+        if far is not None:
+            first += np.minimum(far, self.span)
+        return (
+            order,
+            keys.searchsorted(first),
+            keys.searchsorted(first + (span if far is None else 1)),
+        )
+
+    def sizes(self, side: int, near: Ints, far: Ints | None = None) -> Ints:
+        _, starts, stops = self.ranges(side, near, far)
+        return stops - starts
 
 
 class Facts:
     def __init__(self, terms: Terms) -> None:
-        self.terms = terms
-        self.pairs = lru_cache(maxsize=512)(self._pairs)
-        self.everything = np.arange(terms.entities)
+        self.terms, self.graph = terms, terms.graph
+        self.pairs = lru_cache(maxsize=1024)(self._pairs)
+        self.holders = lru_cache(maxsize=256)(self._holders)
+        self.entities = np.arange(terms.entities)
 
-    def _pairs(self, steps: tuple[Step, ...], is_rdf: bool) -> tuple[Pairs, list[str]]:
-        """The pairs that the steps join, and the names among them that the graph lacks."""
-        parts: list[tuple[Ints, Ints, Ints]] = [(np.empty(0, np.int64),) * 3]
-        directed: list[int] = []
-        unknown = []
+    def resolve(self, name: str, is_rdf: bool) -> tuple[int | None, int | None]:
+        """The relation and the property that a predicate means. An id outranks a mere name."""
+        graph = self.graph
+        relation, key = graph.relations.find(name), graph.properties.find(name) if is_rdf else None
+        if relation is None and key is None and name != RDF_TYPE:
+            relation = self.terms.lookup("relations", name)
+            key = self.terms.lookup("properties", name) if is_rdf else None
+        return relation, key
+
+    def _pairs(self, steps: tuple[Step, ...], is_rdf: bool) -> Pairs:
+        parts: list[_Statements] = [(np.empty(0, np.int64),) * 4]
+        directed = []
         for step in steps:
-            found, relation = self._statements(step.relation, is_rdf)
-            if not found and step.relation not in (None, RDF_TYPE):
-                unknown.append(str(step.relation))
-            parts += [(b, a, edges) if step.inverse else (a, b, edges) for a, b, edges in found]
-            if relation is not None:
-                directed.append(2 * relation + step.inverse)
-        first, second, edges = (np.concatenate(column) for column in zip(*parts, strict=True))
+            relation, found = self._statements(step.relation, is_rdf)
+            parts += [(b, a, e, p) if step.inverse else (a, b, e, p) for a, b, e, p in found]
+            directed += [] if relation is None else [2 * relation + step.inverse]
+        first, second, edges, predicates = map(np.concatenate, zip(*parts, strict=True))
         if not is_rdf and len(steps) > 1:
             # Cypher meets an edge once from a node, however many types or directions fit it.
             _, kept = np.unique(2 * edges + (first < second), return_index=True)
-            first, second, edges = first[kept], second[kept], edges[kept]
-        return Pairs(
-            (first, second), edges, self.terms.count, tuple(dict.fromkeys(directed))
-        ), unknown
+            first, second, edges, predicates = (c[kept] for c in (first, second, edges, predicates))
+        span = self.terms.first_edge
+        return Pairs((first, second), edges, predicates, span, tuple(dict.fromkeys(directed)))
 
-    def _statements(
-        self, name: str | None, is_rdf: bool
-    ) -> tuple[list[tuple[Ints, Ints, Ints]], int | None]:
-        terms, graph = self.terms, self.terms.graph
-        edges, members = graph.tables["edges"], graph.tables["memberships"]
-        if name is None:
-            return [(edges["head"], edges["tail"], np.arange(len(edges["head"])))], None
-        # A property's exact id outranks a relation's mere name, and the other way round.
-        relation, key = graph.relations.find(name), graph.properties.find(name) if is_rdf else None
-        if relation is None and key is None and name != RDF_TYPE:
-            relation = terms.lookup("relations", name)
-            key = terms.lookup("properties", name) if is_rdf else None
+    def _statements(self, name: str | None, is_rdf: bool) -> tuple[int | None, list[_Statements]]:
+        relation, key = (None, None) if name is None else self.resolve(name, is_rdf)
         found = []
-        if relation is not None:
-            rows = np.flatnonzero(edges["relation"] == relation)
-            found.append((edges["head"][rows], edges["tail"][rows], rows))
-        if key is not None:
-            held = graph.rows_of("literals", key)
-            found.append(
-                _described(graph.tables["literals"]["entity"][held], terms.of_literals[held])
-            )
-        if is_rdf and name == RDF_TYPE:
-            found.append(_described(members["entity"], terms.of_types[members["type"]]))
-        return found, relation
+        if name is None or relation is not None:
+            found.append(self._edges(relation, is_rdf))
+        if is_rdf and (name is None or key is not None):
+            found.append(self._literals(key))
+        if is_rdf and name in (None, RDF_TYPE):
+            members, terms = self.graph.tables["memberships"], self.terms
+            none = np.full(len(members["type"]), NULL)
+            predicates = np.full(len(none), terms.of_iri(RDF_TYPE))
+            found.append((members["entity"], terms.of_types[members["type"]], none, predicates))
+        return relation, found
+
+    @cached_property
+    def _by_relation(self) -> tuple[Ints, Ints]:
+        relations = self.graph.tables["edges"]["relation"]
+        sizes = np.bincount(relations, minlength=len(self.graph.relations))
+        return np.argsort(relations, kind="stable"), np.append(0, sizes.cumsum())
+
+    def _edges(self, relation: int | None, is_rdf: bool) -> _Statements:
+        table, (rows, bounds) = self.graph.tables["edges"], self._by_relation
+        rows = rows if relation is None else rows[bounds[relation] : bounds[relation + 1]]
+        if is_rdf:  # parallel relationships are one statement
+            rows = rows[distinct_rows([table[name][rows] for name in ("relation", "head", "tail")])]
+        predicates = self.terms.of_relations[table["relation"][rows]]
+        return table["head"][rows], table["tail"][rows], rows + self.terms.first_edge, predicates
+
+    def _literals(self, key: int | None) -> _Statements:
+        table, terms = self.graph.tables["literals"], self.terms
+        rows = slice(None) if key is None else self.graph.rows_of("literals", key)
+        entities, predicates = table["entity"][rows], terms.of_properties[table["property"][rows]]
+        return entities, terms.of_literals[rows], np.full(len(entities), NULL), predicates
+
+    def _holders(self, key: int) -> Pairs:
+        """Entities, and their values of a property."""
+        entities, literals, edges, predicates = self._literals(key)
+        return Pairs(
+            (entities.astype(np.int64), literals), edges, predicates, self.terms.first_edge
+        )
 
     def members(self, kind: int) -> Ints:
-        graph = self.terms.graph
-        entities: Ints = graph.tables["memberships"]["entity"][graph.rows_of("memberships", kind)]
-        return entities.astype(np.int64)
+        entities = self.graph.tables["memberships"]["entity"][
+            self.graph.rows_of("memberships", kind)
+        ]
+        return np.asarray(entities, np.int64)
 
+    @cached_property
+    def nodes(self) -> Ints:
+        """Every subject and object."""
+        terms = self.terms
+        return distinct(np.concatenate([self.entities, terms.of_types, terms.of_literals]))
 
-def _described(entities: Ints, descriptions: Ints) -> tuple[Ints, Ints, Ints]:
-    return entities, descriptions, np.full(len(entities), NO_EDGE)
+    def marked(self, terms: Ints) -> Bools:
+        """Which entities are among the terms."""
+        marks = np.zeros(self.terms.entities, bool)
+        marks[terms[(terms >= 0) & (terms < len(marks))]] = True
+        return marks

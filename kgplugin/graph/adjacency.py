@@ -19,10 +19,10 @@ def both_directions(links: Ints) -> Ints:
 
 def links_of(entities: Ints, directed: Ints | int, answers: Ints) -> Ints:
     """The (head, relation, tail) rows that these answers to these questions would be."""
-    heads, tails = (
-        np.where(directed % 2, *ends) for ends in ((answers, entities), (entities, answers))
-    )
-    return np.stack(np.broadcast_arrays(heads, directed // 2, tails), axis=1)
+    links = np.empty((np.broadcast(entities, directed, answers).size, 3), np.int64)
+    links[:, 0], links[:, 1] = np.where(directed % 2, answers, entities), directed // 2
+    links[:, 2] = entities + answers - links[:, 0]
+    return links
 
 
 class Adjacency:
@@ -41,6 +41,11 @@ class Adjacency:
             self._keys.searchsorted(first), self._keys.searchsorted(first + self.entities)
         )
         return owners, self._keys[positions] % self.entities
+
+    def counts(self, entities: Ints, directed: int) -> Ints:
+        """How many answers each question has."""
+        first = self.question_keys(entities, directed) * self.entities
+        return self._keys.searchsorted(first + self.entities) - self._keys.searchsorted(first)
 
     def answer_counts(self, directed: int) -> Ints:
         """The number of answers of each of a relation's questions that has any."""

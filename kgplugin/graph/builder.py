@@ -34,7 +34,7 @@ def pull(sources: Iterable[Source], on_edges: Callable[[int], None] = lambda _: 
                 on_edges(len(batch.head))
     graph = builder.finish()
     skipped = dict(+builder.skipped)
-    if not len(graph.relations):
+    if not (len(graph.relations) or len(graph.properties) or len(graph.types)):
         places = ", ".join(origin.location for origin in builder.origins)
         reasons = "".join(f" Skipped {count:,} {why}." for why, count in skipped.items())
         raise SourceError(

@@ -32,6 +32,10 @@ def local_name(identifier: str) -> str:
     return identifier.split(":", 1)[-1]
 
 
+def is_naming(key: str) -> bool:
+    return local_name(key).casefold() in _NAME_PROPERTIES
+
+
 class Names:
     def __init__(self, graph: Snapshot) -> None:
         self._graph = graph

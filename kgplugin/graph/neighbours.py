@@ -4,13 +4,15 @@ Types are nodes too, numbered after the entities, and membership is one more rel
 is a node with a directed relation, and its members are that question's stored answers.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from kgplugin.arrays import Codes, Ints, run_starts
 from kgplugin.graph.adjacency import both_directions
 from kgplugin.graph.domains import Domains
+
+_MOST_PLACES = 1 << 26
 
 
 class Neighbours(NamedTuple):
@@ -21,6 +23,7 @@ class Neighbours(NamedTuple):
     members: Codes
     reverse: Codes  # for each member, the group that leads from it back to the node
     fans: Codes  # the size of that group; a group's members are sorted by it
+    places: Any  # [directed, nodes]: a group's place among its node's, from 1. Empty if too large.
 
     @property
     def nodes(self) -> Ints:
@@ -50,12 +53,19 @@ def neighbours(domains: Domains) -> Neighbours:
     fans = np.diff(starts).astype(np.int32)[reverse]
     order = order[np.argsort(groups * nodes + fans[order], kind="stable")]
     leaders = order[first]
+    firsts = sources[leaders].searchsorted(np.arange(nodes + 1))
+    fits = 2 * relations * nodes <= _MOST_PLACES and 2 * relations < 1 << 16
+    places = np.zeros((2 * relations * fits, nodes), np.uint16)
+    if fits:
+        cells = directed[leaders], sources[leaders]
+        places[cells] = np.arange(1, len(leaders) + 1) - firsts[cells[1]]
     return Neighbours(
         entities,
-        sources[leaders].searchsorted(np.arange(nodes + 1)),
+        firsts,
         directed[leaders].astype(np.int32),
         starts,
         targets[order].astype(np.int32),
         reverse[order],
         fans[order],
+        places,
     )

@@ -98,6 +98,14 @@ class Snapshot:
         vague |= np.isin(self.types.all, _TYPES_OF_ANYTHING)
         return Domains(adjacency, entities, types, vague, blank)
 
+    def keeping(self, adjacency: Adjacency) -> "Snapshot":
+        """With only the edges of these links, and the same codes."""
+        edges = self.tables["edges"]
+        links = np.column_stack([edges[name] for name in ("head", "relation", "tail")])
+        kept = adjacency.holds(links.astype(np.int64))
+        edges = {name: codes[kept] for name, codes in edges.items()}
+        return Snapshot(self.vocabularies, self.tables | {"edges": edges})
+
     def of_type(self, code: int) -> Bools:
         """Marks the entities that have a type."""
         marked = np.zeros(len(self.entities), dtype=bool)

@@ -10,6 +10,11 @@ from kgplugin.graph.snapshot import Snapshot
 from kgplugin.graph.vocabulary import Vocabulary
 from kgplugin_connectors.records import Origin
 
+NO_LINKS = (
+    "The graph has no links between entities, so there is nothing to learn from. It can be "
+    "queried with --top 0."
+)
+
 
 def _counts(vocabulary: Vocabulary, codes: Ints) -> dict[str, int]:
     counts = np.bincount(codes, minlength=len(vocabulary)).tolist()
@@ -32,4 +37,4 @@ def summarise(graph: Snapshot, origins: list[Origin], skipped: dict[str, int]) -
         "keys": {label: asdict(key) for origin in origins for label, key in origin.keys.items()},
         "triples_by_relation": _counts(graph.relations, graph.links[:, 1]),
         "entities_by_type": _counts(graph.types, tables["memberships"]["type"]),
-    }
+    } | ({} if len(graph.relations) else {"notes": [NO_LINKS]})

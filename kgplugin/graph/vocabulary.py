@@ -13,6 +13,7 @@ from kgplugin.arrays import Ints
 from kgplugin_connectors.records import Column
 
 _MOST_BYTES_LISTED = 1 << 22  # up to here, a Python list is quick to make and quicker to read
+_BISECTED_PER_HASHED = 200  # what finding one text costs, in texts put into a hash table
 
 
 class Vocabulary:
@@ -36,6 +37,9 @@ class Vocabulary:
 
     def codes(self, texts: Column) -> Ints:
         """Each text's position, or -1."""
+        if len(texts) * _BISECTED_PER_HASHED < len(self):
+            places = (self.find(text) for text in texts.to_pylist())
+            return np.array([-1 if place is None else place for place in places], np.int64)
         found = pc.index_in(texts.cast(self.texts.type), self.texts).fill_null(-1)
         return np.asarray(found, dtype=np.int64)
 

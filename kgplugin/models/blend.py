@@ -10,7 +10,7 @@ import numpy as np
 from kgplugin.arrays import Bools, Floats, Ints, chunks, distinct, run_starts
 from kgplugin.graph.adjacency import links_of
 from kgplugin.graph.domains import Domains
-from kgplugin.models.probability import Calibration, joined, possible, squashed
+from kgplugin.models.probability import MISSING, Calibration, joined, possible, squashed
 from kgplugin.models.ranker import Ranker
 from kgplugin.models.shortlists import PROPOSED, Shortlister
 from kgplugin.threads import in_threads
@@ -66,6 +66,9 @@ class Blend:
         return scores
 
     def paired(self, entities: Ints, directed: int, answers: Ints) -> Floats:
+        if len(entities) and (entities == entities[0]).all():
+            features = self.shortlister.features(entities, directed, answers)
+            return self.ranker.score(features, directed // 2)
         order, scores = np.argsort(entities), np.empty(len(entities), np.float32)
         firsts = np.flatnonzero(run_starts(entities[order]))
 
@@ -89,15 +92,27 @@ class BlendLinks:
     predictor: Blend
     domains: Domains
     calibration: Calibration
-    rows_are_exact = False
 
     def probabilities(self, entities: Ints, directed: int) -> Floats:
-        rows = self.chances(
-            self.predictor.scores(entities, np.full(len(entities), directed)), directed
-        )
-        np.maximum(rows, np.float32(1e-18), out=rows)  # an estimate must not rule a link out
+        """The first look's softmax shares out the missing answers; a shortlist corrects it."""
+        shortlister, adjacency = self.predictor.shortlister, self.domains.adjacency
+        first = shortlister.first_look(entities, directed)
+        stored = adjacency.answers(entities, directed)
+        rows: Floats = np.empty((len(entities), first.shape[1]), np.float32)
+        np.exp(first - first.max(axis=1, keepdims=True), out=rows)
+        rows[stored] = 1e-12
+        expected = MISSING * (1 + np.bincount(stored[0], minlength=len(entities))[:, None])
+        rows *= (expected / rows.sum(axis=1, keepdims=True)).astype(np.float32)
+        rows /= 1 + rows
+        rows += np.float32(1e-7)  # an estimate must not rule a link out
+        if not shortlister.are_hubs(entities, directed).all():
+            found = shortlister.shortlist(entities, directed, first, PROPOSED)
+            scores = self.predictor.ranker.score(found.features, directed // 2)
+            chances = self.chances(scores, directed)
+            np.minimum(rows, np.median(chances) if len(chances) else 1, out=rows)
+            rows[found.owners, found.answers] = chances
         rows *= possible(self.predictor, self.domains, entities[:, None], directed)
-        rows[self.domains.adjacency.answers(entities, directed)] = 1
+        rows[stored] = 1
         return rows
 
     def of(self, entities: Ints, directed: int, answers: Ints) -> Floats:
@@ -113,13 +128,15 @@ class BlendLinks:
         top: int,
         min_score: float = 0,
         among: Bools | None = None,
+        quick: bool = False,
     ) -> tuple[Ints, Ints, Floats]:
         shortlister, ranker = self.predictor.shortlister, self.predictor.ranker
 
         def find(part: slice) -> tuple[Ints, Ints, Floats]:
             asking = entities[part]
             first = shortlister.first_look(asking, directed)
-            found = shortlister.shortlist(asking, directed, first, max(PROPOSED, 2 * top), among)
+            least = max(PROPOSED, top if quick else 2 * top)
+            found = shortlister.shortlist(asking, directed, first, least, among, quick)
             owners, answers = found.owners, found.answers
             chances = self.chances(ranker.score(found.features, directed // 2), directed)
             chances *= possible(self.predictor, self.domains, asking[owners], directed, answers)

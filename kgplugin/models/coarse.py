@@ -1,4 +1,4 @@
-"""A table in 8-bit integers. One question's scan is bound by memory, and this needs less."""
+"""A table in 8-bit integers. A few questions' scan is bound by memory, and this needs less."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -23,9 +23,10 @@ class CoarseTable:
         units = np.maximum(table.max(axis=1), -table.min(axis=1)) / _LARGEST_ENTRY + 1e-30
         return cls(_rounded(table, units), units)
 
-    def products(self, query: Floats) -> Floats:
-        unit = np.abs(query).max() / _LARGEST_FACTOR + 1e-30
-        return _scan(self.entries, self.units, np.rint(query / unit).astype(np.int16), unit)
+    def products(self, queries: Floats) -> Floats:
+        units = np.abs(queries).max(axis=1) / _LARGEST_FACTOR + 1e-30
+        factors = np.rint(queries / units[:, None]).astype(np.int16)
+        return _scan(self.entries, self.units, factors, units)
 
 
 @compiled()
@@ -38,11 +39,13 @@ def _rounded(table: Floats, units: Floats) -> Any:
 
 
 @compiled()
-def _scan(entries: Any, units: Floats, factors: Any, unit: float) -> Floats:
-    products = np.empty(len(entries), np.float32)
+def _scan(entries: Any, units: Floats, factors: Any, scales: Floats) -> Floats:
+    products = np.empty((len(factors), len(entries)), np.float32)
     for row in range(len(entries)):
-        total = np.int32(0)
-        for k in range(len(factors)):
-            total = np.int32(total + np.int32(np.int32(entries[row, k]) * np.int32(factors[k])))
-        products[row] = np.float32(total) * units[row] * unit
+        for query in range(len(factors)):
+            total = np.int32(0)
+            for k in range(factors.shape[1]):
+                product = np.int32(np.int32(entries[row, k]) * np.int32(factors[query, k]))
+                total = np.int32(total + product)
+            products[query, row] = np.float32(total) * units[row] * scales[query]
     return products

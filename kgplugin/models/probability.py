@@ -33,12 +33,8 @@ class LinkModel(Protocol):
     @property
     def domains(self) -> Domains: ...
 
-    @property
-    def rows_are_exact(self) -> bool:
-        """If not, `probabilities` only estimates the unlikely answers, and `of` decides."""
-
     def probabilities(self, entities: Ints, directed: int) -> Floats:
-        """A new [entities, all entities] array."""
+        """A new [entities, all entities] array. It may only estimate the unlikely answers."""
 
     def of(self, entities: Ints, directed: int, answers: Ints) -> Floats:
         """For each entity with its own answer."""
@@ -50,19 +46,26 @@ class LinkModel(Protocol):
         top: int,
         min_score: float = 0,
         among: Bools | None = None,
+        quick: bool = False,
     ) -> tuple[Ints, Ints, Floats]:
-        """Each entity's best new links, in no order: its position, the answer, the probability."""
+        """Each entity's best new links, in no order: its position, the answer, the probability.
+
+        If `quick`, it may look at fewer candidates.
+        """
 
 
 def possible(
     predictor: Scope, domains: Domains, entities: Ints, directed: int, answers: Ints | None = None
 ) -> Bools:
-    """Whether links may be proposed. The arrays broadcast; by default all entities are answers."""
+    """Whether links may be proposed. Without answers, for a column of entities and all others."""
     met, ends = predictor.entities, slice(None) if answers is None else answers
     near = met[entities] & domains.fits(directed)[entities] & predictor.relations[directed // 2]
     allowed: Bools = near & (met[ends] & domains.fits(directed ^ 1)[ends])
     if not domains.adjacency.has_loops[directed]:
-        allowed &= entities != (np.arange(len(met)) if answers is None else answers)
+        if answers is None:
+            allowed[np.arange(len(entities)), entities[:, 0]] = False
+        else:
+            allowed &= entities != answers
     return allowed
 
 

@@ -18,6 +18,8 @@ from kgplugin.models.scorers import dot
 # From the embedding, and again from the rules. A question that has many answers misses more.
 PROPOSED, _MORE_AN_ANSWER, _MOST_MORE = 32, 0.2, 400
 _IN_CACHE = 1 << 20  # values of a table that is quick to scan as it is
+_FEW_QUESTIONS = 12  # for more, a matrix product is faster than the coarse scan
+_HUB_ANSWERS = 16
 _UNSCORED = np.float32(-1e4)
 
 
@@ -89,9 +91,9 @@ class Shortlister:
         """Cheap scores of all entities: a row for each question, or one row for them all."""
         if self.embedding is None or not self.embedding.relations[directed // 2]:
             return self._popularity(directed)[None]
-        if len(entities) == 1 and self._coarse:
-            rows = self.embedding.entity_table[entities[0]], self.embedding.relation_table[directed]
-            scores = self._coarse.products(self.embedding.scorer.query(*rows))[None]
+        if len(entities) <= _FEW_QUESTIONS and self._coarse:
+            rows = self.embedding.entity_table[entities], self.embedding.relation_table[directed]
+            scores = self._coarse.products(self.embedding.scorer.query(*rows))
         else:
             scores = self.embedding.scores(entities, np.full(len(entities), directed))
         if len(self._unmet):
@@ -99,19 +101,38 @@ class Shortlister:
             scores[~self.embedding.entities[entities]] = self._popularity(directed)
         return scores
 
+    def are_hubs(self, entities: Ints, directed: int) -> Bools:
+        """Whether the embedding knows a question well, and its rules are slow to run in full."""
+        if self.embedding is None or not self.embedding.relations[directed // 2]:
+            return np.zeros(len(entities), bool)
+        counts = self.rules.domains.adjacency.counts(entities, directed)
+        hubs: Bools = (counts >= _HUB_ANSWERS) & self.embedding.entities[entities]
+        return hubs
+
     def _popularity(self, directed: int) -> Floats:
         return np.log1p(self.rules.domains.adjacency.popularity(directed), dtype=np.float32)
 
     def shortlist(
-        self, entities: Ints, directed: int, first: Floats, least: int, among: Bools | None = None
+        self,
+        entities: Ints,
+        directed: int,
+        first: Floats,
+        least: int,
+        among: Bools | None = None,
+        quick: bool = False,
     ) -> Described:
-        """Both sides propose at least `least` new answers of a fitting type, if they can."""
+        """Both sides propose at least `least` new answers of a fitting type, if they can.
+
+        If `quick`, the rules propose nothing for a hub.
+        """
         rules = self.rules
         allowed = rules.domains.fits(directed ^ 1) & self.entities
         allowed = allowed if among is None else allowed & among
         least = min(least, len(allowed))
         given = _highest(rules.graph, rules.walk.stored, first, entities, directed, allowed, least)
         proposals = (given[0][1:] - given[0][:-1]) * (1 if self.embedding else 2)
+        if quick:
+            proposals *= ~self.are_hubs(entities, directed)
         return self._embedded(
             entities, directed, rules.describe(entities, directed, given, allowed, proposals)
         )

@@ -49,7 +49,6 @@ class SoftmaxLinks:
     predictor: Predictor
     domains: Domains
     calibration: Calibration
-    rows_are_exact = True
 
     def probabilities(self, entities: Ints, directed: int) -> Floats:
         questions = ask(self.predictor, self.domains, entities, directed)
@@ -73,6 +72,7 @@ class SoftmaxLinks:
         top: int,
         min_score: float = 0,
         among: Bools | None = None,
+        quick: bool = False,
     ) -> tuple[Ints, Ints, Floats]:
         found, least = [], np.float64(min_score)
         for chunk in chunks(len(entities), self.domains.adjacency.entities):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kgplugin.engine.facts import Facts
-from kgplugin.engine.terms import Terms
+from kgplugin.engine.values.terms import Terms
 from kgplugin.graph.builder import Pull
 from kgplugin.graph.names import Names
 from kgplugin.graph.snapshot import Snapshot

@@ -22,6 +22,10 @@ def evaluate(
     options: EvaluateOptions,
     on_progress: OnProgress,
 ) -> dict[str, Any]:
+    if options.queries:
+        from kgplugin.tasks.benchmark_queries import evaluate_queries
+
+        return {"model": name, **evaluate_queries(trained, graph, options, on_progress)}
     page = user_path(options.report) if options.report else None
     if page and not page.parent.is_dir():
         raise UsageError(f"There is no folder {page.parent} for the report. Make it first.")

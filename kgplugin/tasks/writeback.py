@@ -15,6 +15,7 @@ Links: TypeAlias = list[PredictedLink]
 Proposals: TypeAlias = Sequence[Mapping[str, Any]]
 
 _CAUTIOUS = 0.5
+_LOOK = "write --dry-run --min-score 0 --top 1"
 _UNTYPED_PATTERNS = "Your own patterns without a type, such as (a)-->(b), now match PREDICTED too."
 _BARE_MERGE = (
     f"To keep a materialized link past undo, remove its {RUN_TAG} or give it a property. "
@@ -76,6 +77,7 @@ class Job:
         model: str,
         training: str,
         options: WriteOptions,
+        query: str | None = None,
     ) -> None:
         self._journal, self._model, self._training, self._options = (
             journal,
@@ -83,7 +85,7 @@ class Job:
             training,
             options,
         )
-        self._target = None
+        self._target, self._query = None, {"query": query} if query else {}
         if options.to or not options.dry_run or (len(synced) == 1 and synced[0].is_store):
             self._target = sink_origin(options.to, synced)
             open_sink(self._target, options.materialize)
@@ -132,9 +134,10 @@ class Job:
     def _advice(self, rows: Proposals) -> list[str]:
         if rows or not self._options.min_score:
             return []
+        command = "query --write --dry-run --min-score 0" if self._query else _LOOK
         return [
             f"No new link reaches the score {self._options.min_score:g}. See the best there are "
-            "with `write --dry-run --min-score 0 --top 1`, then choose a --min-score."
+            f"with `{command}`, then choose a --min-score."
         ]
 
     def _run(self, relations: list[str]) -> Run:
@@ -142,7 +145,11 @@ class Job:
         name = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
         selection = self._options.model_dump(include={"min_score", "top", "materialize"})
         return Run(
-            name, self._target, self._model, self._training, selection | {"relations": relations}
+            name,
+            self._target,
+            self._model,
+            self._training,
+            selection | {"relations": relations} | self._query,
         )
 
     def _stale(self, run: Run, rows: Proposals) -> Links:

@@ -39,6 +39,7 @@ class ConstantIndex(NamedTuple):
     head_starts: Ints
     body_starts: Ints
     by_body: Codes
+    steps: Codes  # the directed relation of each of those rules' heads
 
 
 @compiled()
@@ -70,20 +71,27 @@ def index_of(rules: ConstantRules, graph: Neighbours) -> ConstantIndex:
         head_starts,
         body_starts,
         by_body,
+        rules.atoms[:, 1][rules.heads][by_body],
     )
 
 
 @compiled()
 def fire_constants(
-    graph: Neighbours, index: ConstantIndex, walk: Walk, entity: int, directed: int, count: int
+    graph: Neighbours,
+    index: ConstantIndex,
+    walk: Walk,
+    entity: int,
+    directed: int,
+    count: int,
+    only: Ints,
 ) -> tuple[int, int]:
     """Adds to the `count` firings in `walk`: those with the entity as X, then with the answer as X.
 
     Returns where each kind ends. The strengths are the confidence and the support.
-    A stored answer's link is taken out of the rule's support.
+    A stored answer's link is taken out of the rule's support. `only` is as for paths.
     """
     stored, _, _, _, fired, strengths, _, _ = walk
-    atoms, heads, bodies, support, groups, atom_of, head_starts, body_starts, by_body = index
+    atoms, heads, bodies, support, groups, atom_of, head_starts, body_starts, by_body, steps = index
     starts, members, reverse = graph.starts, graph.members, graph.reverse
     for place in range(starts[graph.groups[entity]], starts[graph.groups[entity + 1]]):
         body = atom_of[reverse[place]]
@@ -92,13 +100,14 @@ def fire_constants(
         low, high = body_starts[body], body_starts[body + 1]
         while low < high:
             middle = (low + high) >> 1
-            if atoms[heads[by_body[middle]], 1] < directed ^ 1:
+            if steps[middle] < directed ^ 1:
                 low = middle + 1
             else:
                 high = middle
-        for rule in by_body[low : min(body_starts[body + 1], low + len(fired) - count)]:
-            if atoms[heads[rule], 1] != directed ^ 1:
+        for slot in range(low, min(body_starts[body + 1], low + len(fired) - count)):
+            if steps[slot] != directed ^ 1:
                 break
+            rule = by_body[slot]
             answer = atoms[heads[rule], 0]
             if groups[heads[rule]] >= 0 and support[rule] - stored[answer] >= LEAST_SUPPORT:
                 fired[count, 0], fired[count, 1] = rule, answer
@@ -116,6 +125,8 @@ def fire_constants(
             starts[group], min(starts[group + 1], starts[group] + len(fired) - count)
         ):
             answer = members[place]
+            if len(only) and only[answer] >= 0:
+                continue
             if support[rule] - stored[answer] >= LEAST_SUPPORT:
                 fired[count, 0], fired[count, 1] = rule, answer
                 strengths[count, 0] = (support[rule] - stored[answer]) / (size + DOUBT)

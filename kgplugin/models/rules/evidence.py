@@ -12,7 +12,9 @@ from kgplugin.arrays import Bools, Doubles, Floats, Ints
 from kgplugin.compiled import compiled
 from kgplugin.graph.neighbours import Neighbours
 from kgplugin.models.rules.constants import ConstantIndex, fire_constants
-from kgplugin.models.rules.paths import STRENGTHS, Trie, Walk, answers_of, fire_paths
+from kgplugin.models.rules.paths import STRENGTHS, Trie, Walk, answers_of, fire_paths, targets
+
+_FEW = 32  # questions. For more, marking each one's targets among all the nodes does not pay.
 
 # Columns about the pair. Lengths are 1, 2, 3 and more.
 WEIGHT, AGAINST, RULES, ANY, BEST, SECOND, LINKED, LOOP = range(8)
@@ -147,7 +149,7 @@ def _describe_end(
     row[ANSWERS], row[UNANSWERED], row[DEGREE] = count, count == 0, -less
     row[SURPRISE] = -np.log(continuing[min(count, len(continuing) - 1)]) if count else 0
     row[LIKEST_ROLE] = row[MEAN_ROLE] = row[LIKEST_TYPE] = 0
-    _, groups, steps, starts, members, _, _ = graph
+    _, groups, steps, starts, members, _, _, _ = graph
     roles = 0
     for group in range(groups[entity], groups[entity + 1]):
         size = starts[group + 1] - starts[group]
@@ -167,11 +169,11 @@ def _describe_end(
 
 @compiled()
 def fire(
-    graph: Neighbours, rules: RuleIndex, walk: Walk, entity: int, directed: int
+    graph: Neighbours, rules: RuleIndex, walk: Walk, entity: int, directed: int, only: Ints
 ) -> tuple[int, int, int]:
     """Lists the firings in `walk`. Returns where those of paths end, then those of constants."""
-    paths = fire_paths(graph, rules.trie, walk, entity, directed)
-    own, others = fire_constants(graph, rules.constants, walk, entity, directed, paths)
+    paths = fire_paths(graph, rules.trie, walk, entity, directed, only)
+    own, others = fire_constants(graph, rules.constants, walk, entity, directed, paths, only)
     return paths, own, others
 
 
@@ -186,11 +188,13 @@ def describe(
     given: tuple[Ints, Ints],
     allowed: Bools,
     proposals: Ints,
+    last: Ints,
 ) -> tuple[Ints, Ints, Floats]:
     """Each question's given answers, then about its number of `proposals` more from the rules.
 
     `given` is where each question's distinct answers start, and the answers. The same comes
     back, with a row of COLUMNS for each. `habits` are for this direction, and the other.
+    `last` is the question whose firings `walk` holds, and where they end; it is kept up to date.
     """
     stored, slots = walk.stored, walk.slots
     membership, side = len(rules.trie.roots) - 1, directed % 2
@@ -201,8 +205,13 @@ def describe(
     for question, entity in enumerate(entities):
         known = answers_of(graph, entity, directed)
         stored[known] = True
-        ends = fire(graph, rules, walk, entity, directed)
         wanted = given[1][given[0][question] : given[0][question + 1]]
+        if last[0] != entity or last[1] != directed:
+            whole = proposals[question] > 0 or len(entities) > _FEW
+            last[0], last[1] = entity if whole else -1, directed
+            only = np.empty(0, np.int64) if whole else targets(graph, wanted)
+            last[2], last[3], last[4] = fire(graph, rules, walk, entity, directed, only)
+        ends = last[2], last[3], last[4]
         if proposals[question]:
             wanted = np.append(wanted, _propose(rules, walk, ends, allowed, proposals[question]))
         first = size = bounds[question]

@@ -127,28 +127,55 @@ def visits(paths: Codes, path: int, node: int) -> bool:
 
 
 @compiled()
-def extend(graph: Neighbours, paths: Codes, odds: Floats, first: int, end: int, step: int) -> int:
-    """Steps on from paths[first:end], puts the results after them, and returns their end."""
-    groups, directed, starts, members, fans = (
-        graph.groups,
-        graph.directed,
-        graph.starts,
-        graph.members,
-        graph.fans,
-    )
-    size = end
+def targets(graph: Neighbours, answers: Ints) -> Ints:
+    """For each node: bit 63 if it is an answer, and `_bit(step)` if a step leads to one."""
+    groups, directed, starts, members = graph.groups, graph.directed, graph.starts, graph.members
+    marks = np.zeros(len(groups) - 1, np.int64)
+    for answer in answers:
+        marks[answer] |= -1 << 63
+        for group in range(groups[answer], groups[answer + 1]):
+            bit = _bit(directed[group] ^ 1)
+            for place in range(starts[group], starts[group + 1]):
+                marks[members[place]] |= bit
+    return marks
+
+
+@compiled(inline="always")
+def _bit(step: int) -> int:
+    return 1 << (step % 63)
+
+
+@compiled()
+def extend(
+    graph: Neighbours, paths: Codes, odds: Floats, first: int, end: int, step: int, only: Ints
+) -> int:
+    """Steps on from paths[first:end], puts the results after them, and returns their end.
+
+    Unless `only` is empty, it has the `targets` that are worth reaching.
+    """
+    _, groups, directed, starts, members, _, fans, places = graph
+    size, bit = end, _bit(step)
     for path in range(first, end):
-        group = group_of(groups, directed, paths[path, 0], step)
+        here = paths[path, 0]
+        if len(only) and not only[here] & bit:
+            continue
+        if len(places):  # several times as fast as the search
+            group = groups[here] + places[step, here] - 1 if places[step, here] else -1
+        else:
+            group = group_of(groups, directed, here, step)
         if group < 0:
             continue
         onward, back = odds[path, 0] * np.float32(starts[group + 1] - starts[group]), odds[path, 1]
-        for place in range(
-            starts[group], min(starts[group + 1], starts[group] + len(paths) - size)
-        ):
+        parent = max(0, paths[path, 1])
+        before, earlier = paths[parent, 0], paths[parent, 1]
+        low, high = starts[group], min(starts[group + 1], starts[group] + len(paths) - size)
+        for place in range(np.uint64(low), np.uint64(high)):
             node, returning = members[place], back * np.float32(fans[place])
             if min(onward, returning) > RAREST:
                 break
-            if not visits(paths, path, node):
+            if len(only) and only[np.uint32(node)] >= 0:
+                continue
+            if node != here and node != before and not visits(paths, earlier, node):
                 paths[size, 0], paths[size, 1] = node, path
                 odds[size, 0], odds[size, 1] = onward, returning
                 size += 1
@@ -156,10 +183,13 @@ def extend(graph: Neighbours, paths: Codes, odds: Floats, first: int, end: int, 
 
 
 @compiled()
-def fire_paths(graph: Neighbours, trie: Trie, walk: Walk, entity: int, directed: int) -> int:
+def fire_paths(
+    graph: Neighbours, trie: Trie, walk: Walk, entity: int, directed: int, only: Ints
+) -> int:
     """Lists in `walk` each rule with each answer that it gives, and returns how many there are.
 
     An answer marked in `walk.stored` has the strengths that it would have without its link.
+    Unless `only` is empty, it has the `targets` to list.
     """
     stored, slots, paths, odds, fired, strengths, bounds, work = walk
     paths[0, 0], paths[0, 1], odds[0, 0], odds[0, 1] = entity, -1, 1, 1
@@ -172,7 +202,8 @@ def fire_paths(graph: Neighbours, trie: Trie, walk: Walk, entity: int, directed:
         depth, step, rule = trie.depths[place], trie.steps[place], trie.rules[place]
         opening = step if depth == 0 else opening
         first = bounds[depth + 1]
-        bounds[depth + 2] = end = extend(graph, paths, odds, bounds[depth], first, step)
+        worth = only[: len(only) * (trie.skips[place] == place + 1)]  # nothing goes on from a leaf
+        bounds[depth + 2] = end = extend(graph, paths, odds, bounds[depth], first, step, worth)
         if len(work):
             work[place] += 2 + end - bounds[depth]
         place = place + 1 if end > first else trie.skips[place]
@@ -181,6 +212,8 @@ def fire_paths(graph: Neighbours, trie: Trie, walk: Walk, entity: int, directed:
         before = count
         for path in range(first, min(end, first + len(fired) - count)):
             answer, onward, back = paths[path, 0], odds[path, 0], odds[path, 1]
+            if len(only) and only[answer] >= 0:
+                continue
             if stored[answer] and opening == directed:
                 onward *= (had - 1) / had
             if stored[answer] and step == directed:

@@ -13,6 +13,9 @@ from kgplugin.models.rules.constants import ConstantRules, index_of
 from kgplugin.models.rules.evidence import Habits, RuleIndex, describe, fire
 from kgplugin.models.rules.paths import PathRules, Walk, answers_of, extend, new_walk, trie_of
 
+_REMEMBERED = 4
+_ANY = np.empty(0, np.int64)
+
 
 @dataclass(frozen=True)
 class RuleSet:
@@ -71,11 +74,30 @@ class BoundRules:
         self._thread = threading.local()
 
     @property
+    def _memories(self) -> list[tuple[Walk, Ints]]:
+        """This thread's walks, the latest used last, each with the question that it holds."""
+        if not hasattr(self._thread, "memories"):
+            self._thread.memories = [(new_walk(self.graph), np.full(5, -1))]
+        memories: list[tuple[Walk, Ints]] = self._thread.memories
+        return memories
+
+    @property
     def walk(self) -> Walk:
-        if not hasattr(self._thread, "walk"):
-            self._thread.walk = new_walk(self.graph)
-        walk: Walk = self._thread.walk
-        return walk
+        return self._memories[-1][0]
+
+    def _memory_for(self, entities: Ints, directed: int) -> tuple[Walk, Ints]:
+        """A search asks its anchors twice: for candidates, and then for the others' candidates."""
+        memories = self._memories
+        if len(entities) != 1:
+            return memories[0]
+        held = [last[:2].tolist() for _, last in memories]
+        if (question := [entities[0], directed]) in held:
+            memories.append(memories.pop(held.index(question)))
+        elif len(memories) < _REMEMBERED:
+            memories.append((new_walk(self.graph), np.full(5, -1)))
+        else:
+            memories.append(memories.pop(0))
+        return memories[-1]
 
     def describe(
         self,
@@ -86,19 +108,9 @@ class BoundRules:
         proposals: Ints,
     ) -> Described:
         habits = self._habits(directed), self._habits(directed ^ 1)
-        return Described(
-            *describe(
-                self.graph,
-                self.index,
-                self.walk,
-                habits,
-                entities,
-                directed,
-                given,
-                allowed,
-                proposals,
-            )
-        )
+        walk, last = self._memory_for(entities, directed)
+        asked = entities, directed, given, allowed, proposals
+        return Described(*describe(self.graph, self.index, walk, habits, *asked, last))
 
     def _habits(self, directed: int) -> Habits:
         domains = self.domains
@@ -110,10 +122,11 @@ class BoundRules:
         Path rules come with their weights. Those with constants come surest first, each with the
         entity that stands for its X.
         """
-        walk = self.walk
+        walk, last = self._memories[-1]
+        last[0] = -1
         walk.stored[answer] = stored = answer in answers_of(self.graph, entity, directed)
         try:
-            paths, own, end = fire(self.graph, self.index, walk, entity, directed)
+            paths, own, end = fire(self.graph, self.index, walk, entity, directed, _ANY)
         finally:
             walk.stored[answer] = False
         rows = np.flatnonzero(walk.fired[:end, 1] == answer)
@@ -130,7 +143,10 @@ class BoundRules:
         paths[0], odds[0] = (head, -1), 1
         steps = self.rules.paths.bodies[rule, : self.index.lengths[rule]].tolist()
         for step in steps:
-            first, end = end, extend(self.graph, paths, odds, first, end, step)
+            first, end = (
+                end,
+                extend(self.graph, paths, odds, first, end, step, _ANY),
+            )
         places = first + np.flatnonzero(paths[first:end, 0] == tail)
         places, links = places[np.argsort(odds[places].prod(axis=1), kind="stable")], []
         for step in reversed(steps):

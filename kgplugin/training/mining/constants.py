@@ -19,7 +19,7 @@ _HEADS_A_TASK = 4_000
 @compiled()
 def _best_bodies(graph: Neighbours, heads: Ints, quotas: Ints, widest: int) -> Codes:
     """Rows of head, body and support. Entities with over `widest` links are not counted."""
-    _, groups, _, starts, members, reverse, fans = graph
+    _, groups, _, starts, members, reverse, fans, _ = graph
     counts, met = np.zeros(len(starts), np.int32), np.empty(len(starts), np.int32)
     rules, size = np.empty((quotas.sum(), 3), np.int32), 0
     for number, head in enumerate(heads):

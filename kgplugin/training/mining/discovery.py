@@ -17,7 +17,7 @@ def _widen(
     graph: Neighbours, paths: Codes, odds: Floats, codes: Ints, first: int, end: int, base: int
 ) -> tuple[int, bool]:
     """Steps on from paths[first:end] by every relation. Returns the end, and whether it sampled."""
-    _, groups, directed, starts, members, _, fans = graph
+    _, groups, directed, starts, members, _, fans, _ = graph
     ways = total = 0
     for node in paths[first:end, 0]:
         ways += groups[node + 1] - groups[node]
@@ -49,7 +49,7 @@ def _widen(
 def _joining(graph: Neighbours, pairs: Ints, base: int, longest: int, seed: int) -> Ints:
     """Bodies as numbers in `base`, each once for each pair that it was seen to join."""
     np.random.seed(seed)
-    _, groups, directed, starts, members, reverse, _ = graph
+    _, groups, directed, starts, members, reverse, _, _ = graph
     room = 1 + LONGEST * (_WIDTH + 2)
     paths, odds = np.empty((room, 2), np.int32), np.empty((room, 2), np.float32)
     codes, found, count = np.zeros(room, np.int64), np.empty(_MOST_FOUND, np.int64), 0

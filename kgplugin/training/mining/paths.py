@@ -35,7 +35,7 @@ def _count(graph: Neighbours, trie: Trie, walk: Walk, questions: Ints, counts: D
     for entity, directed in questions:
         answers, side = answers_of(graph, entity, directed), directed % 2
         stored[answers] = True
-        for n in range(fire_paths(graph, trie, walk, entity, directed)):
+        for n in range(fire_paths(graph, trie, walk, entity, directed, np.empty(0, np.int64))):
             counts[fired[n, 0], side, 0] += 1
             counts[fired[n, 0], side, 1] += stored[fired[n, 1]]
         stored[answers] = False
@@ -56,7 +56,7 @@ def _weigh(graph: Neighbours, trie: Trie, walk: Walk, questions: Ints, rules: in
     for number, (entity, directed) in enumerate(questions):
         answers = answers_of(graph, entity, directed)
         stored[answers] = True
-        count, found = fire_paths(graph, trie, walk, entity, directed), 0
+        count, found = fire_paths(graph, trie, walk, entity, directed, np.empty(0, np.int64)), 0
         for n in range(count):
             answer, total = fired[n, 1], np.float32(0)
             for k in range(STRENGTHS):

@@ -1,0 +1,1 @@
+"""Lowers Cypher to the algebra."""

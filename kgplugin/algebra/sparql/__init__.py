@@ -1,0 +1,1 @@
+"""Lowers SPARQL to the algebra."""

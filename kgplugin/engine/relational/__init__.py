@@ -1,0 +1,1 @@
+"""Exact answers from the stored facts: joins, paths, grouping and ordering."""

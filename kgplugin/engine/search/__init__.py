@@ -1,0 +1,1 @@
+"""Predicted answers: beam search over a link model."""
