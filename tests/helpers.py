@@ -63,7 +63,7 @@ class TablePredictor:
         self.entities = np.ones(table.shape[0], dtype=bool)
         self.relations = np.ones(table.shape[1] // 2, dtype=bool)
 
-    def scores(self, entities, directed, candidates=None):
+    def scores(self, entities, directed):
         return self.table[entities, directed]
 
 

@@ -52,7 +52,7 @@ def test_tables_and_csv(cli, world, save):
     assert "triples              577" in cli("info").stdout
     assert "auto   yes" in cli("models").stdout
     result = cli("query", "--file", save("q.cypher", "\ufeff" + QUERY), "--explain", "--top", 1)
-    assert f"{WORLD}Colombia -[{WORLD}language]-> {WORLD}Spanish  (predicted" in result.stdout
+    assert "Colombia -[language]-> Spanish  (predicted" in result.stdout
     assert result.stderr == "Model: auto\n"
     row = next(csv.DictReader(cli("query", QUERY, "--format", "csv").stdout.splitlines()))
     assert (row["language"], row["_predicted"]) == (WORLD + "Spanish", "true")

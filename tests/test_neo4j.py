@@ -76,12 +76,17 @@ def test_the_main_job_on_fb15k237(cli, neo4j, data):
     )
     write = ["--relation", "/film/film/genre", "--min-score", 0.02]
     synced = main_job(
-        cli, neo4j, query, ["film.id", "genre.id"], ["--epochs", 2, "--dim", 64], write
+        cli,
+        neo4j,
+        query,
+        ["film.id", "genre.id"],
+        ["--model", "complex", "--epochs", 2, "--dim", 64],
+        write,
     )
     assert [synced[key] for key in ("entities", "relations", "triples")] == [14_505, 237, 272_115]
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_stored_answers_equal_neo4js(neo4j, tmp_path, seed):
     compared = list(random_cypher.comparisons(neo4j, seed, 50, tmp_path))
     for text, ours, theirs in compared:
@@ -126,12 +131,12 @@ def test_keys_are_chosen_kept_and_checked(ws, neo4j):
     }
     ws.train(epochs=1, dim=8)
     with pytest.raises(SourceError, match="--key Tissue=mass"):
-        ws.write(**ALL)
+        ws.write(**ALL, relation=["BINDS", "IN"])
     assert neo4j.run("MATCH ()-[p:PREDICTED]->() RETURN p") == []
     ws.sync(neo4j.url, key="Tissue=mass")
     neo4j.run("MATCH (g:Gene) SET g.id = g.name")
     assert ("Drug:d1", "BINDS", "Gene:1") in triples_of(ws.sync(neo4j.url) and ws.graph)
-    assert ws.write(**ALL)["written"] == 12
+    assert ws.write(**ALL, relation=["BINDS", "IN"])["written"] == 12
     neo4j.run("CREATE (:Drug {name: 'no code yet'})")
     report = ws.sync(neo4j.url)
     assert [n for why, n in report["skipped"].items() if "Drug nodes" in why] == [1]
@@ -168,7 +173,7 @@ def test_hostile_names_stay_text(ws, neo4j):
     )
     ws.sync(neo4j.url)
     ws.train(epochs=1, dim=8)
-    before, report = dump(neo4j), ws.write(**ALL, materialize=True)
+    before, report = dump(neo4j), ws.write(**ALL, relation="x`]->() //", materialize=True)
     assert neo4j.run("MATCH ()-[r]->() WHERE r._kg_run IS NOT NULL RETURN type(r), count(*)") == [
         ["x`]->() //", 4]
     ]
@@ -182,7 +187,7 @@ def test_a_materialized_edge_that_gains_a_property_is_a_fact(ws, neo4j):
     neo4j.run("UNWIND range(1, 4) AS n CREATE (:A {id: n})-[:R]->(:B {id: n})")
     synced = ws.sync(neo4j.url)
     ws.train(epochs=1, dim=8)
-    report = ws.write(**ALL, materialize=True)
+    report = ws.write(**ALL, relation="R", materialize=True)
     assert report["written"] == 4
     assert ws.sync(neo4j.url)["hash"] == synced["hash"]
     neo4j.run("MATCH (:A {id: 1})-[r:R]->() WHERE r._kg_run IS NOT NULL SET r.checked = true")

@@ -62,7 +62,8 @@ def test_scores_equal_the_papers_formula(kind):
         ]
     )
     assert model.scores(heads, directed) == pytest.approx(expected, abs=1e-4)
-    assert model.scores(heads, directed, rivals) == pytest.approx(expected[:, rivals], abs=1e-4)
+    paired = model.paired(heads[:1].repeat(2), directed[0], rivals)
+    assert paired == pytest.approx(expected[0, rivals], abs=1e-4)
 
 
 def problem(seed, queries, candidates, dim):

@@ -16,7 +16,7 @@ from kgplugin.progress import OnProgress, Progress
 from kgplugin.training.budget import Budget
 from kgplugin.training.calibration import calibrate_blend
 from kgplugin.training.examples import Examples, gather
-from kgplugin.training.folds import fit_on_folds, fold_shortlister
+from kgplugin.training.folds import fit_on_folds, fold_shortlister, paths_without
 from kgplugin.training.mining.constants import mine_constants
 from kgplugin.training.mining.job import mine_all_paths
 from kgplugin.training.ranking import TUNING, Network, fit, mean_of
@@ -58,7 +58,8 @@ def fit_blend(
         if trial is tuning[0]:
             shortlister = Shortlister(bound, trial.embedding, trials.sizes > 0)
         else:
-            shortlister = fold_shortlister(trials, trial, None, seed, looking)
+            own = paths_without(trials, [trial], seed, looking)
+            shortlister = fold_shortlister(trials, trial, own, looking)
         parts += gather(
             trial, shortlister, trials.questions(trial, _QUESTIONS, _IDLE, rng), looking
         )

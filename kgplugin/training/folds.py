@@ -4,6 +4,7 @@ Rules apply to a graph that lacks a fold in seconds, where an embedding would ha
 again. That gives several times the examples that the validation links do.
 """
 
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 import numpy as np
@@ -23,22 +24,35 @@ from kgplugin.training.ranking import FIRST_FIT, Network, fit
 from kgplugin.training.trials import FOLDS, Trial, Trials
 
 _QUESTIONS, _QUESTIONS_WITH_TIME, _IDLE = 50_000, 120_000, 0.3
-_LINKS_WITH_DECOYS, _FEW_LINKS = 30_000, 2_000
+_LINKS_WITH_DECOYS = 30_000
+_FEWEST_LINKS, _FEW_LINKS, _FOLDS_A_MINING = FOLDS, 2_000, 4
 _STAGE = "Fitting the ranker"
 
 
-def fold_shortlister(
-    trials: Trials, fold: Trial, paths: PathRules | None, seed: int, budget: Budget
-) -> Shortlister:
-    """Rules that rest on a few links would remember the fold's, so they are mined without it.
+def paths_without(trials: Trials, folds: Sequence[Trial], seed: int, budget: Budget) -> PathRules:
+    """A small graph's path rules rest on so few links that they would remember a fold's."""
+    graph, train = trials.graph, trials.splits.train
+    links = train[~graph.index(*(fold.hidden.links for fold in folds)).holds(train)]
+    seen = neighbours(graph.domains_of(graph.index(links)))
+    return mine_all_paths(seen, links, trials.attention, seed, budget.part(len(folds) / FOLDS / 2))
 
-    That holds for those with a constant, and on a small graph for `paths` too.
-    """
-    graph, links = neighbours(fold.domains), fold.domains.adjacency.links
-    if paths is None:
-        paths = mine_all_paths(graph, links, trials.attention, seed, budget.part(1 / FOLDS))
+
+def fold_shortlister(trials: Trials, fold: Trial, paths: PathRules, budget: Budget) -> Shortlister:
+    """A rule with a constant rests on a few links, so a fold's are mined without its own."""
+    graph = neighbours(fold.domains)
     rules = RuleSet(paths, mine_constants(graph, len(trials.sizes), budget.part(0.1)))
     return Shortlister(BoundRules(rules, fold.domains, graph), fold.embedding, trials.sizes > 0)
+
+
+def _with_paths(
+    trials: Trials, paths: PathRules, seed: int, budget: Budget
+) -> Iterator[tuple[Trial, PathRules]]:
+    folds = islice(trials.folds(seed), FOLDS)
+    if not _FEWEST_LINKS <= len(trials.splits.train) < _FEW_LINKS:
+        yield from ((fold, paths) for fold in folds)
+    while batch := list(islice(folds, _FOLDS_A_MINING)):
+        own = paths_without(trials, batch, seed, budget)
+        yield from ((fold, own) for fold in batch)
 
 
 def fit_on_folds(
@@ -50,10 +64,10 @@ def fit_on_folds(
     most = wanted // FOLDS if trials.focus else wanted  # a rare relation needs every fold
     shortlists: Examples | None = None
     decoys: list[Examples] = []
-    asked, shared = 0, paths if len(trials.splits.train) >= _FEW_LINKS else None
-    for fold in islice(trials.folds(seed), FOLDS):
+    asked = 0
+    for fold, mined in _with_paths(trials, paths, seed, looking):
         on_progress(Progress(_STAGE, asked, 1.5 * wanted))
-        shortlister = fold_shortlister(trials, fold, shared, seed, looking)
+        shortlister = fold_shortlister(trials, fold, mined, looking)
         if (room := _LINKS_WITH_DECOYS - sum(len(part.sizes) for part in decoys)) > 0:
             decoys += decoy_examples(fold, shortlister, room, rng, looking.part(0.25))
         questions = trials.questions(fold, min(most, wanted - asked), _IDLE, rng)
