@@ -29,7 +29,7 @@ def dump(database):
 
 def main_job(cli, database, query, columns, train, write):
     before, synced = dump(database), cli.json("sync", database.url)
-    cli("train", *train)
+    model = cli.json("train", *train)["model"]
     rows = cli.json("query", query)
     stored = [[row[name] for name in columns] for row in rows if not row["_predicted"]]
     assert sorted(stored) == sorted(database.run(query)) != []
@@ -41,7 +41,7 @@ def main_job(cli, database, query, columns, train, write):
         "MATCH ()-[p:PREDICTED]->() RETURN size(keys(p)), p.run, p.model, "
         "count(p.score + size(p.relation))"
     )
-    assert found == [[4, report["run"], "auto", report["written"]]]
+    assert found == [[4, report["run"], model, report["written"]]]
     assert cli.json("write", *write)["written"] == 0
     assert cli.json("sync", database.url)["hash"] == synced["hash"]
     assert cli.json("undo", report["run"])["removed"] == report["written"]
