@@ -22,6 +22,7 @@ def fill(database, rng):
             "tags": rng.choice([None, [], [1, 2], [2], ["a", "bo"]]),
         }
         labels = rng.choice([":N:A", ":N:B", ":N:A:B", ":N"])
+        labels = ":N" if name == NAMES[-1] else labels  # so that every id starts with N
         database.run(f"CREATE (n{labels}) SET n = $held", held=held)
     for _ in range(rng.randint(8, 16)):
         database.run(
@@ -140,7 +141,12 @@ class Queries:
             makers += [
                 lambda: f"[{self.value(depth - 1)}, {self.value(0)}]",
                 lambda: self.pick(
-                    ["({} + [1])", "{}[1..]", "reverse({})", "[i IN {} WHERE i <> 1 | [i]]"]
+                    [
+                        "({} + [1])",
+                        "{}[1..]",
+                        "reverse({} + [0])",  # Neo4j fails on some stored lists as they are
+                        "[i IN {} WHERE i <> 1 | [i]]",
+                    ]
                 ).format(inner),
             ]
         return self.one_of(*makers)
