@@ -54,9 +54,9 @@ class Sampler:
 
     def samples(self, shape: Shape, count: int) -> Iterator[Sample]:
         """Up to `count` different queries. A negation must also lose an answer."""
-        seen: set[Grounded | None] = {None}
+        seen: set[Grounded] = set()
         for _ in range(max(_FEWEST_TRIES, count * _TRIES_A_QUERY)):
-            if (query := self._grounded(shape)) in seen or query is None:
+            if (query := self._grounded(shape)) is None or query in seen:
                 continue
             seen.add(query)
             easy, true = (np.isfinite(query.missing_links(g)) for g in (self._known, self._whole))

@@ -70,6 +70,9 @@ class Table:
         """With these columns, and the evidence."""
         return Table({name: self[name] for name in names} | self.evidence, self.scores)
 
+    def without(self, name: str) -> "Table":
+        return Table({n: terms for n, terms in self.columns.items() if n != name}, self.scores)
+
     def guessed(self) -> Bools:
         found = np.isnan(self.scores)
         for name, terms in self.columns.items():

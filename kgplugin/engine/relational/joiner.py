@@ -73,8 +73,6 @@ class Joiner:
                 terms = self.run.among(goal)
                 if goal.name in table.columns:
                     return table.where(contains(terms, table[goal.name]))
-                if len(terms) == 1:
-                    return table.bind({goal.name: terms.repeat(len(table))})
                 return table.join(Table.of({goal.name: terms}))
             case Filter(condition):
                 table = filtered(condition, table, self.evaluator, self._witnesses)
@@ -139,9 +137,7 @@ class Joiner:
         unique, which = np.unique(self.evaluator.terms(goal.value, table), return_inverse=True)
         owners, entities = having(self.run, goal.key.id, self.run.lexicon.values(unique))
         joined = table.bind({_VALUE: which}).join(Table.of({_VALUE: owners, goal.name: entities}))
-        return Table(
-            {n: terms for n, terms in joined.columns.items() if n != _VALUE}, joined.scores
-        )
+        return joined.without(_VALUE)
 
     def _unwound(self, goal: Unwind, table: Table) -> Table:
         lexicon, lists = self.run.lexicon, self.evaluator.values(goal.value, table)

@@ -109,8 +109,6 @@ def by_what_is_bound(goal: Goal, table: Table, rest: Sequence[Goal]) -> list[Tab
         if (table[name] == NULL).any():
             free = [part.where(part[name] == NULL) for part in tables]
             tables = [part.where(part[name] != NULL) for part in tables]
-            tables += [
-                Table({n: t for n, t in p.columns.items() if n != name}, p.scores) for p in free
-            ]
+            tables += [part.without(name) for part in free]
             tables = [part for part in tables if len(part)]
     return tables

@@ -60,8 +60,7 @@ class Frontier:
     def solve(self) -> Table:
         while self.goals and all(map(len, self.parts)):
             goal, table = self._move()
-            live = self.wanted | names_of(self.goals)
-            table = table.best(live) if len(table) > 1 else table
+            table = table.best(self.wanted | names_of(self.goals))
             # The cut waits for the goals that only lower or remove rows.
             if not any(self._is_pending(g, table) for g in self.goals):
                 table = self.steps.cut(table)
@@ -232,9 +231,10 @@ class Frontier:
     def _start(self, links: list[Link]) -> tuple[str, Table]:
         """With no anchor, starts from the variable that its types and filters leave the fewest."""
         options = []
+        domains = {name: self._domain(name) for name in {n for link in links for n in link.ends}}
         for link in links:
             for side, name in enumerate(link.ends):
-                stored, allowed = self._run.pairs(link).ends[side], self._domain(name)
+                stored, allowed = self._run.pairs(link).ends[side], domains[name]
                 entities = self._run.facts.entities if allowed is None else distinct(allowed)
                 usual = self.steps.guesser.askable(link, side, entities)
                 options.append((name, entities[usual | np.isin(entities, stored)]))

@@ -6,7 +6,7 @@ import numpy as np
 
 from kgplugin.algebra.expressions import Names
 from kgplugin.algebra.patterns import Link
-from kgplugin.arrays import Bools, Floats, Ints, distinct, top_columns
+from kgplugin.arrays import Bools, Doubles, Floats, Ints, distinct, top_columns
 from kgplugin.engine.relational.joiner import Joiner
 from kgplugin.engine.search.guesser import Guesser
 from kgplugin.engine.search.reach import ALL, Reach
@@ -91,23 +91,26 @@ class Steps:
         guesses = self.guesser.proposals(link, side, asked, among, self.reach)
         return Table.stack([self.stored(arrival), self._joined(arrival, guesses)])
 
+    def _by_entity(self, table: Table, name: str) -> Doubles:
+        """The best score of the rows where `name` is that entity, or else 0."""
+        best, values = np.zeros(self.joiner.run.terms.entities), table[name]
+        known = (values >= 0) & (values < len(best))
+        np.maximum.at(best, values[known], table.scores[known])
+        return best
+
     def _joined(self, arrival: Arrival, guesses: Table) -> Table:
         if len(guesses) > self.reach.rows:  # they are cut before the rows are built
-            best = np.zeros(self.joiner.run.terms.entities)
-            known = (arrival.sources >= 0) & (arrival.sources < len(best))
-            np.maximum.at(best, arrival.sources[known], arrival.table.scores[known])
+            best = self._by_entity(arrival.table, arrival.near)
             totals = guesses.scores * best[guesses[arrival.near]]
             guesses = guesses.take(np.sort(top_columns(totals[None], self.reach.rows)[0]))
         return arrival.table.join(guesses)
 
     def bridge(self, link: Link, heads: Table, tails: Table) -> Table:
         """Joins two tables that each bind one end, asking from the one with fewer values."""
-        pairs, ways = (
-            self.joiner.run.pairs(link),
-            [Arrival(link, 0, heads), Arrival(link, 1, tails)],
-        )
         if 1 in (len(heads), len(tails)):
             return self.check(link, heads.join(tails))
+        pairs = self.joiner.run.pairs(link)
+        ways = [Arrival(link, 0, heads), Arrival(link, 1, tails)]
         side = int(np.argmin([pairs.sizes(way.side, way.sources).sum() for way in ways]))
         stored = self.joiner.scan(link, ways[side].table).join(ways[1 - side].table)
         near, far = sorted(ways, key=lambda way: len(distinct(way.sources)))
@@ -151,9 +154,7 @@ class Steps:
         others = others + [self.stored(a) if lone else self.follow(a, among) for a in rest]
         found = [self._likeliest(merits)] if lone else []
         for table in others:
-            reached, values = np.zeros(entities, np.float32), table[name]
-            known = (values >= 0) & (values < entities)
-            np.maximum.at(reached, values[known], table.scores[known])
+            reached, values = self._by_entity(table, name).astype(np.float32), table[name]
             found += [self._likeliest(merits * reached), values[values >= entities]]
         return distinct(np.concatenate(found))
 
