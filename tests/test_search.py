@@ -209,3 +209,9 @@ def test_a_negated_pattern_with_a_variable_of_its_own_is_not_predicted():
     )
     expected = {f"e{v}": model.chances[0, 0, v] for v in EVERYTHING if v != 2}
     assert {row["v"]: row["_score"] for row in answer(graph, text, model, 9)} == expected
+
+
+def test_a_beam_of_one_asks_about_the_best_guess():
+    graph = graph_of(BASE)
+    rows = answer(graph, "SELECT ?v { <e2> <r0>/<r2> ?v }", FixedModel(graph, 0), 6, beam=1)
+    assert any(all(edge["predicted"] for edge in row["_evidence"]) for row in rows)

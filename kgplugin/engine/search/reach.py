@@ -36,7 +36,7 @@ class Reach:
     @property
     def worth(self) -> float:
         """The share of the best source's merit below which another is not asked about."""
-        return _WORTH / self.beam**2
+        return min(1, _WORTH / self.beam**2)
 
     def wider(self) -> "Reach":
         return Reach(4 * self.beam, 4 * self.sources, 8 * self.width, 8 * self.rows, self.floor)
