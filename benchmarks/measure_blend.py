@@ -28,7 +28,7 @@ def triples(bench, graph, split):
 
 
 def command(workspace, *arguments, out=os.devnull):
-    """Runs kgplugin in a process of its own, and returns its peak memory in GB."""
+    """Runs kgplugin in a process of its own, and returns its peak memory in GiB."""
     line = [sys.executable, "-m", "kgplugin", "-w", workspace.path, *arguments]
     with Path(out).open("w") as output:
         process = subprocess.Popen(line, stdout=output, stderr=subprocess.DEVNULL)
@@ -63,7 +63,7 @@ def accuracy(bench, graph):
         f"{graph}: test MRR of `train --time 20m`",
         f"{report['mrr']:.3f} ({parts}, popularity {report['baseline_mrr']:.3f}; "
         f"Hits@1 {report['hits_at_1']:.3f}, Hits@10 {report['hits_at_10']:.3f}) "
-        f"in {spent:.0f} s and {memory:.1f} GB",
+        f"in {spent:.0f} s and {memory:.1f} GiB",
     )
 
 
@@ -73,7 +73,7 @@ def plain_training(bench):
     peer = bench.peer("biggraph", bench.scratch / "train.tsv", out, bench.threads, DIM, 1000, 8, 50)
     yield (
         "Test MRR of plain `train`; BigGraph's 8 epochs with its example's settings",
-        f"{workspace.evaluate()['mrr']:.3f} in {spent:.0f} s and {memory:.1f} GB",
+        f"{workspace.evaluate()['mrr']:.3f} in {spent:.0f} s and {memory:.1f} GiB",
         f"{peer['seconds']:.0f} s",
         f"{spent / peer['seconds']:.2f} of its time",
     )

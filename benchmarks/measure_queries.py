@@ -71,7 +71,7 @@ def queries(bench, graph):
     for key in ("hits_at_3", "mrr"):
         figure = f"{report[key]:.3f} ({_figures(report['by_shape'], key)})"
         yield row(
-            f"{graph}: {key} on {report['queries']:,} test queries, in {memory:.1f} GB", figure
+            f"{graph}: {key} on {report['queries']:,} test queries, in {memory:.1f} GiB", figure
         )
     for missing in (1, 2, 3):
         rows = [each for each in report["by_missing_links"] if each["missing"] == missing]
