@@ -12,9 +12,10 @@ from scipy.stats import rankdata
 
 from bench import DIM
 from kgplugin import Workspace
-from kgplugin.models.probability import MISSING
+from kgplugin.models.probability import odds_factor
 
 GRAPHS = ("fb15k-237", "wn18rr", "codex-m", "codex-s", "umls")
+HOLDOUT_SPLITS = {"codex-s": 5, "codex-m": 3}
 BANDS = [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9]
 
 
@@ -92,8 +93,8 @@ def calibration(bench, graph):
     in_valid, in_test = (np.array([link in part for link in links]) for part in (valid, test))
     held, rest = len(valid) + len(test), ~in_valid
     errors = []
-    for missing in (held / (held + len(train)), MISSING):
-        odds = scores / (1 - scores) * missing / MISSING
+    for factor in (odds_factor(held, len(train)), 1):
+        odds = scores / (1 - scores) * factor
         expected = odds * len(test) / (odds * len(test) + held)
         errors.append(calibration_error(expected[rest], in_test[rest], scores[rest]))
     direct = calibration_error(scores, in_valid | in_test, scores)
@@ -109,29 +110,34 @@ def calibration(bench, graph):
     )
 
 
-def holdouts(bench):
-    """A second seed shows the noise. Links are chosen by a third model, which favours neither."""
-    workspace = Workspace(bench.scratch / "holdouts")
-    workspace.sync(bench.data.parent / "codex-s/train.tsv.gz")
-    runs = {
-        "chooser": (0.075, 2),
-        "5%": (0.05, 0),
-        "10%": (0.1, 0),
-        "5% with another seed": (0.05, 1),
-    }
-    for number, (share, seed) in enumerate(runs.values()):
-        workspace.train(name=f"m{number}", holdout=share, seed=seed, device="cpu")
-    links = [[*link.values()][:3] for link in workspace.write(dry_run=True, min_score=0.1)]
-    scores = {
-        name: np.array([workspace.predict(*link, model=f"m{number}")[0]["score"] for link in links])
-        for number, name in enumerate(runs)
-    }
-    for name in ("10%", "5% with another seed"):
-        yield row(
-            f"codex-s: mean score of {len(links):,} likely links, holding out 5%; {name}",
-            f"{scores['5%'].mean():.3f}; {scores[name].mean():.3f} "
-            f"(mean difference for a link {np.abs(scores['5%'] - scores[name]).mean():.3f})",
-        )
+def holdouts(bench, graph):
+    """Links are chosen by a further model, which favours neither share."""
+    links = triples(bench, graph, "train")
+
+    def model(salt, share):
+        """Splits hash ids, so another prefix gives another split."""
+        file, workspace = bench.scratch / "salted.tsv", Workspace(bench.scratch / "holdouts")
+        file.write_text("".join(f"{salt}{h}\t{r}\t{salt}{t}\n" for h, r, t in links))
+        workspace.sync(file)
+        workspace.train(holdout=share, device="cpu")
+        return workspace
+
+    likely = [[*link.values()][:3] for link in model("", 0.075).write(dry_run=True, min_score=0.1)]
+
+    def mean_score(salt, share):
+        predict = model(salt, share).predict
+        return np.mean([predict(salt + h, r, salt + t)[0]["score"] for h, r, t in likely])
+
+    salts = "abcde"[: HOLDOUT_SPLITS[graph]]
+    means = np.array([[mean_score(salt, share) for share in (0.05, 0.1)] for salt in salts])
+    gaps = means[:, 1] - means[:, 0]
+    yield row(
+        f"{graph}: mean score of {len(likely):,} likely links with 5% and 10% held out, "
+        f"over {len(salts)} splits",
+        f"{means[:, 0].mean():.3f}, {means[:, 1].mean():.3f}: a gap of {gaps.mean():.3f} with a "
+        f"standard error of {gaps.std(ddof=1) / len(gaps) ** 0.5:.3f} "
+        f"(each split: {means.round(3).tolist()})",
+    )
 
 
 def best_threshold(scores, true):

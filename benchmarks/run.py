@@ -39,7 +39,7 @@ MEASUREMENTS = {
     "predict": measure_models.prediction,
     **for_each(["fb15k-237", "codex-m"], measure_blend.calibration),
     **for_each(["codex-s", "codex-m"], measure_blend.classification),
-    "holdouts": measure_blend.holdouts,
+    **for_each(measure_blend.HOLDOUT_SPLITS, measure_blend.holdouts),
     "audit": measure_blend.audit,
     "random": measure_blend.random_links,
     "oxigraph": measure_queries.oxigraph,

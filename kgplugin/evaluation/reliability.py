@@ -7,7 +7,7 @@ import numpy as np
 from kgplugin.evaluation.questions import draw_questions
 from kgplugin.evaluation.report import Exam
 from kgplugin.graph.adjacency import links_of
-from kgplugin.models.probability import MISSING, LinkModel
+from kgplugin.models.probability import LinkModel, odds_factor
 
 _EDGES = np.array([0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9])
 _QUESTIONS, _IDLE, _TOP = 15_000, 4, 10
@@ -29,9 +29,8 @@ def reliability(exam: Exam, model: LinkModel) -> list[dict[str, Any]]:
         bands = _EDGES.searchsorted(scores, side="right") - 1
         columns = weights > 0, weights, weights * scores, weights * test.holds(links)
         sums += [np.bincount(bands, column, len(_EDGES)) for column in columns]
-    seen, validating = (np.isin(part[:, 1], relations).sum() for part in (exam.seen, exam.valid))
     # A link that is not a validation link is a test link with these odds, for each odds of 1.
-    thinning = len(exam.test) / (seen + validating + len(exam.test)) / MISSING
+    thinning = odds_factor(len(exam.test), max(1, np.isin(exam.seen[:, 1], relations).sum()))
     return [
         {
             "from": edge,

@@ -15,6 +15,14 @@ HIGHEST = 0.9999  # only a stored link has probability 1
 MISSING = 1 / 9
 
 
+def odds_factor(missing: Any, seen: Any) -> Any:
+    """How far lacking that many links multiplies the odds, against lacking the share MISSING.
+
+    It goes by missing links for each one seen, since evidence too is in proportion to those seen.
+    """
+    return missing / seen * (1 - MISSING) / MISSING
+
+
 @dataclass(frozen=True)
 class Calibration:
     """logit = slope * score + weights . further terms + the directed relation's bias."""

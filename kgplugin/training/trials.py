@@ -15,7 +15,7 @@ from kgplugin.graph.snapshot import Snapshot
 from kgplugin.graph.splits import Splits
 from kgplugin.graph.twins import families, kin_keys
 from kgplugin.models.embedding import Embedding
-from kgplugin.models.probability import MISSING
+from kgplugin.models.probability import odds_factor
 
 FOLDS = 12
 _FOCUS_SHARE, _MOST_EMPHASIS, _FOCUS_EFFORT = 0.3, 20, 8.0
@@ -114,7 +114,7 @@ class Trials:
             return np.asarray(np.bincount(focused[relations], minlength=2)[focused] + 0.01, float)
 
         missing = counted(hidden) + counted(self.splits.test)
-        offsets = np.log(missing / (missing + counted(seen)) / MISSING)
+        offsets = np.log(odds_factor(missing, counted(seen)))
         domains = graph.domains_of(graph.index(seen))
         return Trial(
             domains,
