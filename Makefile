@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmark wheel install
+.PHONY: demo test lint benchmark wheel jar install
 
 demo: .venv/base .venv/kernels
 	$(BIN)/kgplugin demo
@@ -23,7 +23,13 @@ benchmark: .venv/dev .venv/kernels
 wheel: .venv/dev
 	$(BIN)/uv build --wheel
 
+jar: cypher/target/kgplugin.jar
+
 install: .venv/dev
+
+cypher/target/kgplugin.jar: cypher/pom.xml $(wildcard cypher/src/main/java/kgplugin/*.java)
+	mvn --batch-mode --quiet --file cypher/pom.xml package
+	@touch $@
 
 # uv installs torch several times as fast as pip, but only pip reads pip.conf.
 install_into_venv = $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable $(1) \

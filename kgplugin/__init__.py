@@ -13,14 +13,16 @@ from kgplugin_connectors.errors import (
 )
 
 if TYPE_CHECKING:
-    from kgplugin.results import Report, Rows
+    from kgplugin.results import Node, Report, Rows, Solutions
     from kgplugin.workspace import Workspace
 
 __all__ = [
     "Error",
+    "Node",
     "QueryError",
     "Report",
     "Rows",
+    "Solutions",
     "SourceError",
     "UnknownNameError",
     "UsageError",
@@ -29,7 +31,10 @@ __all__ = [
 ]
 
 # Loaded on first use, so that `kgplugin --help` starts at once.
-_LAZY = {"Workspace": "workspace", "Report": "results", "Rows": "results"}
+_LAZY = {
+    "Workspace": "workspace",
+    **dict.fromkeys(["Node", "Report", "Rows", "Solutions"], "results"),
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,6 +1,7 @@
 """The options of each verb, checked once for Python, the command line and YAML."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -53,6 +54,8 @@ def _web_page(path: str | None) -> str | None:
 
 Count = Annotated[int, Field(ge=1)]
 Probability = Annotated[float, Field(ge=0, le=1)]
+Seconds = Annotated[Annotated[float, Field(gt=0)], BeforeValidator(_seconds)]
+Links = Annotated[list[tuple[str, str, str]], Field(min_length=1, max_length=10_000)]
 Texts = Annotated[list[str], BeforeValidator(_listed)]
 
 
@@ -91,7 +94,7 @@ class SyncOptions(ReadOptions):
 class TrainOptions(Options):
     model: str = "auto"
     name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")] | None = None
-    time: Annotated[Annotated[float, Field(gt=0)] | None, BeforeValidator(_seconds)] = None
+    time: Seconds | None = None
     epochs: Count | None = None
     dim: Annotated[int, Field(ge=2, le=16_384)] | None = None
     negatives: Count | None = None
@@ -141,7 +144,10 @@ class RowOptions(Options):
 class QueryOptions(RowOptions):
     parameters: dict[str, Any] = {}
     beam: Beam | None = None
-    timeout: Annotated[Annotated[float, Field(gt=0)], BeforeValidator(_seconds)] = 120
+    timeout: Seconds = 120
+    max_cost: Count | None = None
+    max_rows: Count | None = None
+    model: str | None = None
 
 
 class SampleOptions(Options):
@@ -168,6 +174,10 @@ class WriteOptions(Options):
     to: str | None = None
 
 
+class ChosenLinks(Options):
+    links: Links
+
+
 class Job(Options):
     """A YAML file for `run`. Links are written only if it has a `write` key."""
 
@@ -191,19 +201,23 @@ def check(kind: type[Checked], given: Any, where: str = "") -> Checked:
     try:
         return kind.model_validate(given)
     except ValidationError as error:
-        fault = error.errors()[0]
-        place = ".".join(map(str, fault["loc"]))
-        cause = fault["msg"].removeprefix("Value error, ")
-        if fault["type"] == "missing":
-            cause = "this key is needed; add it"
-        elif fault["type"] == "model_type":
-            cause = "expected keys and values, such as `key: value` lines"
-        elif fault["type"] == "string_pattern_mismatch":
-            cause = "use at most 64 letters, digits, dots, hyphens and underscores"
-        elif not cause.endswith((".", "?")):
-            cause = f"{cause[0].lower()}{cause[1:]}, not {fault['input']!r:.80}"
-        message = ": ".join(filter(None, [where, place, cause]))
-        raise UsageError(message if message.endswith((".", "?")) else f"{message}.") from error
+        raise UsageError(described(error.errors()[0], where)) from error
+
+
+def described(fault: Mapping[str, Any], where: str = "") -> str:
+    """One of pydantic's errors, as a sentence."""
+    place = ".".join(map(str, fault["loc"]))
+    cause = fault["msg"].removeprefix("Value error, ")
+    if fault["type"] == "missing":
+        cause = "this key is needed; add it" if place else "the options are missing; give them"
+    elif fault["type"] in ("model_type", "model_attributes_type"):
+        cause = "expected keys and values, such as `key: value` lines"
+    elif fault["type"] == "string_pattern_mismatch":
+        cause = "use at most 64 letters, digits, dots, hyphens and underscores"
+    elif not cause.endswith((".", "?")):
+        cause = f"{cause[0].lower()}{cause[1:]}, not {fault['input']!r:.80}"
+    message = ": ".join(filter(None, [where, place, cause]))
+    return message if message.endswith((".", "?")) else f"{message}."
 
 
 def read_job(path: Path) -> Job:

@@ -1,9 +1,30 @@
 """What the verbs return."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Literal
 
 from kgplugin_connectors.errors import UsageError
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    """An entity, where it must be told from text."""
+
+    id: str
+
+
+@dataclass(frozen=True)
+class Solutions:
+    """A SPARQL result. A term is a mapping as in SPARQL's JSON format, or None if unbound.
+
+    `ask` has one row if true and none if false. `construct` has subject, predicate and object.
+    """
+
+    form: Literal["rows", "ask", "construct"]
+    variables: list[str]
+    rows: list[tuple[dict[str, str] | None, ...]]
+    model: str | None
 
 
 class Report(dict[str, Any]):

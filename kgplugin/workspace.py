@@ -1,26 +1,28 @@
 """The one public API. Verbs import what they need when called, so that light ones start fast."""
 
+import hashlib
 import os
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from functools import wraps
 from pathlib import Path
+from threading import Event
 from time import monotonic
 from typing import Any, ParamSpec, TypeAlias, TypeVar
 
-import numpy as np
-
-from kgplugin import options
+from kgplugin import asking, options
+from kgplugin.graph.names import Kind
 from kgplugin.graph.snapshot import Snapshot
 from kgplugin.graph.summary import NO_LINKS, summarise
 from kgplugin.options import check
 from kgplugin.progress import OnProgress
-from kgplugin.results import Report, Rows
-from kgplugin.storage.home import Home, OpenGraph, OpenModel
+from kgplugin.results import Report, Rows, Solutions
+from kgplugin.storage.home import Home
 from kgplugin.tasks import predict as predicting
 from kgplugin.tasks import writeback
-from kgplugin.tasks.sync import read_sources
-from kgplugin.writing import Writer
-from kgplugin_connectors.errors import WorkspaceError
+from kgplugin.tasks.sync import read_sources, repeatable
+from kgplugin.writing import Writer, write_chosen
+from kgplugin_connectors.errors import UsageError, WorkspaceError
 from kgplugin_connectors.files import user_path
 from kgplugin_connectors.locations import locate, open_sink, sink_origin
 
@@ -46,19 +48,6 @@ def _given(**arguments: Any) -> dict[str, Any]:
     return {name: value for name, value in arguments.items() if value is not None}
 
 
-def _explain(
-    links: list[dict[str, Any]], opened: OpenGraph, chosen: OpenModel, stored: bool = False
-) -> None:
-    from kgplugin.tasks.explain import Explainer
-
-    model = chosen.bound
-    Explainer(model, opened.names, (stored and model.auditor) or model.predictor).annotate(links)
-
-
-def _links(rows: list[dict[str, Any]], chosen: OpenModel, explained: bool) -> Rows:
-    return Rows(rows, predicting.COLUMNS + ["explanation"] * explained, chosen.name, chosen.notes)
-
-
 class Workspace:
     """A folder that holds a snapshot of a graph, its models, and a record of what was written.
 
@@ -75,6 +64,30 @@ class Workspace:
     def graph(self) -> Snapshot:
         return self._home.open_graph().graph
 
+    @property
+    @_verb
+    def has_graph(self) -> bool:
+        return self._home.catalog.current().snapshot is not None
+
+    @property
+    @_verb
+    def version(self) -> str:
+        """Changes with the snapshot, with any model, and with the choice of the default."""
+        contents = self._home.catalog.current()
+        state = contents.snapshot, contents.models, contents.default_model
+        return hashlib.sha256(repr(state).encode()).hexdigest()[:12]
+
+    @_verb
+    def pinned(self) -> "Workspace":
+        """The newest version, loaded and ready to answer. It does not follow later changes."""
+        pinned = copy(self)
+        pinned._home = self._home.pinned()
+        contents = pinned._home.catalog.current()
+        if contents.snapshot:
+            wanted = {contents.default_model, *self._home.open_models}
+            asking.warm_up(pinned._home, [name for name in contents.models if name in wanted])
+        return pinned
+
     @_verb
     def sync(
         self,
@@ -82,13 +95,16 @@ class Workspace:
         key: str | Sequence[str] | Mapping[str, str] | None = None,
         columns: str | Sequence[str] | None = None,
     ) -> Report:
-        """Replaces the snapshot with the union of the sources, and describes it."""
-        chosen = check(options.ReadOptions, _given(key=key, columns=columns))
+        """Replaces the snapshot with the union of the sources; by default, the last sync's."""
+        contents = self._home.catalog.current()
         listed = [
             s for group in sources for s in (group if isinstance(group, list | tuple) else [group])
         ]
-        previous = self._home.catalog.current().origins
-        self._home.commit_graph(read_sources(listed, chosen, previous, self._on_progress))
+        if not sources and (last := contents.last_sync):
+            listed, columns = last["sources"], columns or last["columns"]
+        chosen = check(options.ReadOptions, _given(key=key, columns=columns))
+        pull = read_sources(listed, chosen, contents.origins, self._on_progress)
+        self._home.commit_graph(pull, repeatable(listed, chosen))
         return self.info()
 
     @_verb
@@ -99,14 +115,32 @@ class Workspace:
         )
 
     @_verb
-    def names(self, ids: Sequence[str]) -> dict[str, str]:
-        """The readable names of those of the entities that have one."""
+    def names(self, ids: Sequence[str], *, of_all: bool = False) -> dict[str, str]:
+        """The readable names of those of the entities that have one.
+
+        With `of_all`, also of relations and types, and an id's last part where there is no name.
+        """
         opened = self._home.open_graph()
-        codes = {
-            text: code for text in ids if (code := opened.graph.entities.find(text)) is not None
-        }
-        names = opened.names.of_entities(np.array([*codes.values()], np.int64))
-        return {text: name for text, name in zip(codes, names, strict=True) if name}
+        return opened.names.readable(ids) if of_all else opened.names.given(ids)
+
+    @_verb
+    def complete(self, text: str, *, top: int = 10, kind: Sequence[Kind] = ()) -> Rows:
+        """Relations, types, properties and entities that have the text in their names."""
+        from kgplugin.tasks.phrases import COMPLETION_COLUMNS, Phrases
+
+        limits, opened = check(options.ListOptions, {"top": top}), self._home.open_graph()
+        phrases = Phrases(opened.graph, opened.names, self._home.catalog.current().keys)
+        return Rows(phrases.completions(text, limits.top, kind), COMPLETION_COLUMNS)
+
+    @_verb
+    def examples(self) -> Rows:
+        """Queries to start from, made from this graph, in both languages."""
+        from kgplugin.tasks.phrases import EXAMPLE_COLUMNS, Phrases
+
+        opened, contents = self._home.open_graph(), self._home.catalog.current()
+        model = self._home.open_model(opened, None).bound.links if contents.models else None
+        phrases = Phrases(opened.graph, opened.names, contents.keys)
+        return Rows(list(phrases.examples(model)), EXAMPLE_COLUMNS)
 
     @_verb
     def train(
@@ -208,18 +242,30 @@ class Workspace:
         model: str | None = None,
     ) -> Rows:
         """New links that fit the parts given, best first. `type` narrows the end predicted."""
-        limits = check(options.RowOptions, {"top": top, "min_score": min_score})
-        opened = self._home.open_graph()
-        chosen = self._home.open_model(opened, model)
-        codes, among = opened.names.of_link(head, relation, tail), opened.names.of_type(type)
-        rows = predicting.predict(
-            opened.graph, chosen.bound.links, *codes, limits.top, limits.min_score or 0, among
-        )
-        if explain:
-            _explain(rows, opened, chosen)
-        found = _links(rows, chosen, explain)
-        found.notes += predicting.misfits(opened.graph, chosen.bound.links, *codes)
-        return found
+        limits = {"top": top, "min_score": min_score}
+        return asking.Predicting(self._home, model, limits, type, explain).one(head, relation, tail)
+
+    @_verb
+    def predict_each(
+        self,
+        heads: Sequence[str] | None = None,
+        relation: str | None = None,
+        tails: Sequence[str] | None = None,
+        *,
+        top: int = 10,
+        min_score: float | None = None,
+        type: str | None = None,
+        explain: bool = False,
+        model: str | None = None,
+        skip_unknown: bool = False,
+    ) -> list[Rows]:
+        """What `predict` gives for each of the heads, or of the tails, in less time."""
+        entities = tails if heads is None else heads
+        if entities is None or isinstance(entities, str) or (heads is None) == (tails is None):
+            raise UsageError("Give a list of heads or a list of tails, and leave out the other.")
+        limits = {"top": top, "min_score": min_score}
+        asked = asking.Predicting(self._home, model, limits, type, explain)
+        return asked.each(list(map(str, entities)), heads is None, relation, skip_unknown)
 
     @_verb
     def query(
@@ -239,35 +285,45 @@ class Workspace:
         materialize: bool = False,
         to: Place | None = None,
         model: str | None = None,
+        nodes: bool = False,
+        max_cost: int | None = None,
+        max_rows: int | None = None,
+        stop: Event | None = None,
     ) -> Rows | Report:
         """Every stored answer to a SPARQL or Cypher query, then the `top` predicted ones.
 
         With `plan`, its steps and cost. With `write`, as `write` does for the rows' guesses.
+        With `nodes`, entities come as Node. Setting `stop` ends it from another thread.
         """
-        from kgplugin.tasks import query as querying
+        from kgplugin.tasks.query import check_writing
 
         given = _given(min_score=min_score, parameters=parameters, beam=beam, timeout=timeout)
-        limits, opened = check(options.QueryOptions, given | {"top": top}), self._home.open_graph()
-        asked = querying.request(opened.facts, text, limits)
-        run = asked.checked(strict=limits.top > 0)
+        given |= _given(model=model, max_cost=max_cost, max_rows=max_rows)
+        querying = asking.Querying(self._home, text, given | {"top": top}, stop)
         writing = _given(relation=relation or None, to=to and os.fspath(to))
         writing |= _given(dry_run=dry_run or None, materialize=materialize or None)
-        querying.check_writing(asked, write, plan, writing)
-        chosen = self._home.open_model(opened, model) if asked.predicts else None
-        links = chosen.bound.links if chosen else None
+        check_writing(querying.asked, write, plan, writing)
         if plan:
-            return querying.plan(asked, links)
-        if write and chosen:
-            writing |= _given(min_score=min_score)
-            writer = Writer(self._home, opened, chosen, writing, querying.fingerprint(asked))
-            rows = asked.answer(run, links).rows()
-            return writer.write(querying.links_to_write(rows, writer.relations, writer.min_score))
-        answers = asked.answer(run, links)
-        rows = answers.rows(negated=explain)
-        if explain and chosen:
-            _explain(querying.guesses_in(rows), opened, chosen)
-        notes = answers.notes + (chosen.notes if chosen else [])
-        return Rows(rows, answers.columns, chosen.name if chosen else None, notes)
+            return querying.plan()
+        return querying.write(writing) if write else querying.rows(explain, nodes)
+
+    @_verb
+    def sparql(
+        self,
+        text: str,
+        *,
+        top: int | None = None,
+        min_score: float | None = None,
+        model: str | None = None,
+        timeout: str | float | None = None,
+        max_cost: int | None = None,
+        max_rows: int | None = None,
+        stop: Event | None = None,
+    ) -> Solutions:
+        """Answers as the SPARQL endpoint does: in RDF terms, and with guesses only on request."""
+        given = _given(top=top, min_score=min_score, model=model, timeout=timeout)
+        given |= _given(max_cost=max_cost, max_rows=max_rows)
+        return asking.Querying(self._home, text, given, stop, federated=True).solutions()
 
     @_verb
     def sample_queries(
@@ -335,8 +391,8 @@ class Workspace:
             opened.graph, auditor, code, relations, most_first, limits.top, self._on_progress
         )
         if explain:
-            _explain(rows, opened, chosen, stored=True)
-        return _links(rows, chosen, explain)
+            asking.explain(rows, opened, chosen, stored=True)
+        return asking.link_rows(rows, chosen, explain)
 
     @_verb
     def similar(
@@ -364,16 +420,27 @@ class Workspace:
         materialize: bool = False,
         to: Place | None = None,
         model: str | None = None,
+        links: Sequence[Sequence[str]] | None = None,
     ) -> Report | Rows:
-        """Writes, or only lists, each head's `top` (10) links that reach `min_score` (0.5)."""
+        """Writes, or only lists, each head's `top` (10) links that reach `min_score` (0.5).
+
+        Given `links` of head, relation and tail, it takes those instead, whatever their scores.
+        """
         given = _given(relation=relation, min_score=min_score, top=top, to=to and os.fspath(to))
         opened = self._home.open_graph()
         chosen = self._home.open_model(opened, model)
         given |= {"dry_run": dry_run, "materialize": materialize}
+        if links is not None:
+            return write_chosen(self._home, opened, chosen, given, links)
         writer = Writer(self._home, opened, chosen, given)
         limits = writer.codes, writer.options.top, writer.min_score
         rows = predicting.propose(opened.graph, chosen.bound.links, *limits, self._on_progress)
         return writer.write(rows, [] if writer.codes else predicting.left_out(opened.graph))
+
+    @_verb
+    def runs(self) -> Rows:
+        """What `write` has written from this workspace, the latest first."""
+        return Rows(writeback.list_runs(self._home.journal), writeback.RUN_COLUMNS)
 
     @_verb
     def undo(self, run: str) -> Report:

@@ -7,7 +7,6 @@ import pytest
 
 from helpers import WORLD, contents, tsv
 from kgplugin import QueryError, UnknownNameError, UsageError
-from kgplugin.engine import limits
 from kgplugin.models.blend import BlendLinks
 
 SPANISH = f"PREFIX : <{WORLD}> SELECT ?city {{ ?country :language :Spanish ; :capital ?city }}"
@@ -142,10 +141,9 @@ def test_a_plan_asks_the_model_nothing_and_a_costly_query_is_refused_first(world
     assert "(a) -[borders]-> (b)" in [step["step"] for step in plan["steps"]]
     assert plan["cost"] == sum(step["cost"] for step in plan["steps"]) > 0
     assert not plan["refused"]
-    monkeypatch.setattr(limits, "MOST_SCORES", plan["cost"] - 1)
     monkeypatch.setattr("kgplugin.engine.search.guesser._CHEAP", 0)
     with pytest.raises(QueryError, match=r"links scored.*Narrow it"):
-        world.query(text)
+        world.query(text, max_cost=plan["cost"] - 1)
 
 
 def test_huge_joins_are_refused_but_distinct_ones_need_no_rows(world):

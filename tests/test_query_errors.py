@@ -41,7 +41,7 @@ NOWHERE = "<http://127.0.0.1:1/>"
         ("SELECT ?a { FILTER(" + "!" * 5000 + "1) }", "too deeply"),
         ("SELECT ?a { FILTER(" + "1+" * 5000 + "1) }", "100 operators"),
         ("SELECT ?a {" + "?a <r> ?b . " * 257 + "}", "more than 256"),
-        ("SELECT ?a {" + " " * 1_000_000 + "}", "longer than"),
+        ("SELECT ?a {" + " " * 2_000_000 + "}", "longer than"),
         ("SELECT ?a { VALUES ?a {" + " 1" * 100_000 + "} }", "100,000 words"),
         ("MATCH (a) DETACH DELETE a", "column 11: DETACH is not supported"),
         ("MATCH (a) SET a.x = 1", "SET is not supported"),

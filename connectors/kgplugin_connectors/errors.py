@@ -23,6 +23,10 @@ class PartlyWrittenError(SourceError):
 class UnknownNameError(Error):
     """An entity, relation, type or model is not known, or its name is ambiguous."""
 
+    def __init__(self, message: str, kind: str | None = None) -> None:
+        super().__init__(message)
+        self.kind = kind  # "entities", "relations" and so on, if one of them is missing
+
 
 class QueryError(Error):
     """A query is malformed, unsupported or too costly."""

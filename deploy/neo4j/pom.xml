@@ -10,7 +10,7 @@
     <dependency>
       <groupId>org.neo4j</groupId>
       <artifactId>neo4j</artifactId>
-      <version>5.26.30</version>
+      <version>${server.version}</version>
     </dependency>
   </dependencies>
 </project>

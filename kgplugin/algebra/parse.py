@@ -10,7 +10,7 @@ from kgplugin.algebra.reader import located, unsupported
 from kgplugin.algebra.sparql.forms import SparqlReader
 from kgplugin_connectors.errors import QueryError
 
-MOST_CHARACTERS = 1_000_000
+MOST_CHARACTERS, _MOST_CACHED = 2_000_000, 10_000
 MOST_LINKS = 256
 TOO_DEEP = "The query's parts are nested or chained too deeply. Simplify it."
 
@@ -21,13 +21,18 @@ _SPARQL = re.compile(
 )
 
 
-@lru_cache(maxsize=128)
-def parse(text: str) -> Query:
+def parse(text: str, federated: bool = False) -> Query:
+    """If `federated`, the text is SPARQL, and may be what a store sends for a SERVICE."""
+    return (_cached if len(text) <= _MOST_CACHED else _parse)(text, federated)
+
+
+def _parse(text: str, federated: bool) -> Query:
     if len(text) > MOST_CHARACTERS:
         raise QueryError(f"The query is longer than {MOST_CHARACTERS:,} characters. Shorten it.")
     try:
         text.encode()
-        query = (SparqlReader if _SPARQL.match(text) else CypherReader)(text).query()
+        is_sparql = federated or _SPARQL.match(text)
+        query = (SparqlReader(text, federated) if is_sparql else CypherReader(text)).query()
         goals = [part for part in query.parts if isinstance(part, Goal)]
     except UnicodeEncodeError:
         raise QueryError("The query is not valid Unicode. Give it as UTF-8 text.") from None
@@ -39,5 +44,8 @@ def parse(text: str) -> Query:
     for name in (name for goal in patterns for name in RESERVED if name in goal.needs):
         remedy = "Use it in the result, in ORDER BY, or in a filter outside any other pattern."
         cause = unsupported(f"{name} inside a pattern", remedy)
-        raise QueryError(located(text, text.find(name), cause))
+        raise QueryError(located(text, max(0, text.find(name)), cause))
     return query
+
+
+_cached = lru_cache(maxsize=256)(_parse)

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
+from typing import Any, TypeAlias
 from typing import Literal as OneOf
-from typing import TypeAlias
 
 from kgplugin.algebra.expressions import (
     Collect,
@@ -276,6 +276,7 @@ class Select(Goal):
     distinct: bool = False
     offset: Expression | None = None
     limit: Expression | None = None
+    anchors: tuple[str, ...] = ()  # each of their values gets its own best guesses
 
     @property
     def inner(self) -> tuple[Goals, ...]:
@@ -315,6 +316,8 @@ class Query:
     select: Select
     headings: Mapping[str, str]
     form: OneOf["rows", "ask", "construct"] = "rows"
+    shown: tuple[str, ...] = ()  # what a SPARQL SELECT lists, in order, reserved names included
+    options: Mapping[str, Any] | None = None  # None unless it has `kg:` triples
 
     @cached_property
     def parts(self) -> list[Goal | Expression]:

@@ -41,6 +41,14 @@ _MATERIALIZE = click.option(
 _TO = click.option(
     "--to", metavar="TARGET", help="A file or store; by default the store that was synced."
 )
+_SOURCES = click.argument("sources", metavar="[SOURCE]...", nargs=-1)
+_KEY = click.option(
+    "--key", multiple=True, metavar="[LABEL=]PROPERTY", help="What identifies Neo4j nodes."
+)
+_COLUMNS = click.option(
+    "--columns", metavar="H,R,T", help="A table's columns, by name or position from 1."
+)
+_PORT = click.option("--port", type=int, help="0 takes any free one.  [default: 7433]")
 
 
 def _parameter(text: str) -> tuple[str, Any]:
@@ -114,22 +122,24 @@ def _reporting(verb: Callable[..., Result]) -> Callable[..., None]:
 @main.command()
 @click.option("--keep", metavar="DIR", help="Leave the store and the workspace in this new folder.")
 @click.option("--format", "style", type=click.Choice(["table", "json"]), default="table")
-def demo(keep: str | None, style: str) -> None:
+@click.option("--serve", is_flag=True, help="Then open the console on it, until Ctrl-C.")
+@_PORT
+def demo(keep: str | None, style: str, serve: bool, port: int | None) -> None:
     """Run the whole job on a small example graph, in an embedded Oxigraph store."""
     from kgplugin.cli.tour import tour
 
-    tour(Path(keep) if keep else None, style)
+    if port is not None and not serve:
+        raise click.UsageError("--port is the console's. Add --serve.")
+    tour(Path(keep) if keep else None, style, serve, port)
 
 
 @main.command()
-@click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
-@click.option(
-    "--key", multiple=True, metavar="[LABEL=]PROPERTY", help="What identifies Neo4j nodes."
-)
-@click.option("--columns", metavar="H,R,T", help="A table's columns, by name or position from 1.")
+@_SOURCES
+@_KEY
+@_COLUMNS
 @_reporting
 def sync(workspace: "Workspace", sources: tuple[str, ...], **arguments: Any) -> Result:
-    """Pull a snapshot of a graph.
+    """Pull a snapshot of a graph. With no SOURCE, repeat the last sync.
 
     \b
     SOURCE is one of:
@@ -279,6 +289,13 @@ def write(workspace: "Workspace", **arguments: Any) -> Result:
 
 
 @main.command()
+@_reporting
+def runs(workspace: "Workspace") -> Result:
+    """List the writes, the latest first."""
+    return workspace.runs()
+
+
+@main.command()
 @click.argument("run")
 @_reporting
 def undo(workspace: "Workspace", run: str) -> Result:
@@ -329,6 +346,31 @@ def similar(workspace: "Workspace", **arguments: Any) -> Result:
 def run(workspace: "Workspace", file: str) -> Result:
     """Sync, train, evaluate and write, as a YAML FILE says (kgplugin.yaml)."""
     return workspace.run(file)
+
+
+@main.command()
+@_SOURCES
+@_KEY
+@_COLUMNS
+@click.option("--host", help="Any but loopback needs a token.  [default: 127.0.0.1]")
+@_PORT
+@click.option("--allow-host", multiple=True, metavar="NAME", help="A name that a proxy gives it.")
+@click.option("--timeout", metavar="1m", help="The longest that a query may run.  [default: 1m]")
+@click.option("--max-body", type=int, help="Bytes in a request.  [default: 4000000]")
+@click.option("--max-cost", type=int, help="Links that a query may score.  [default: 200000000]")
+@click.option("--max-rows", type=int, help="Rows in a result.  [default: 100000]")
+@click.option("--max-requests", type=int, help="Queries running or waiting.  [default: 64]")
+@click.pass_context
+def serve(context: click.Context, /, **arguments: Any) -> None:
+    """Serve the console, a JSON API, a SPARQL endpoint and the Neo4j procedures.
+
+    Its sync jobs read each SOURCE, by default those of the last sync. Tokens come from
+    KGPLUGIN_READ_TOKEN and KGPLUGIN_WRITE_TOKEN.
+    """
+    from kgplugin.service.server import serve
+    from kgplugin.service.settings import Settings
+
+    serve(kgplugin.Workspace(context.find_root().params["workspace"]), Settings.of(**arguments))
 
 
 @main.command()

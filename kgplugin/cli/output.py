@@ -80,7 +80,9 @@ def table(rows: Rows, workspace: Workspace, explain: bool = False) -> Iterator[s
     shown = [*rows, *(edge for evidence in edges for edge in evidence)]
     texts = {value for row in shown for value in row.values() if isinstance(value, str)}
     names = (
-        workspace.names(list(texts)) if rows.columns[0] not in ("model", "stage", "shape") else {}
+        workspace.names(list(texts))
+        if rows.columns[0] not in ("model", "stage", "shape", "run")
+        else {}
     )
 
     def cell(value: Any) -> str:

@@ -1,8 +1,10 @@
 """Narrates the demo."""
 
 import json
+import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import Thread
 from typing import Any
 
 import click
@@ -12,18 +14,33 @@ from kgplugin.cli.bars import progress_bars
 from kgplugin.demo import job
 
 
-def tour(keep: Path | None, style: str) -> None:
+def tour(keep: Path | None, style: str, serves: bool, port: int | None) -> None:
     if keep and keep.exists() and (not keep.is_dir() or any(keep.iterdir())):
         raise kgplugin.UsageError(f"{keep} is in use. Give --keep a new or empty folder.")
-    with TemporaryDirectory(prefix="kgplugin-demo-") as scratch, progress_bars() as on_progress:
-        steps = job.run(keep or Path(scratch), on_progress)
-    if style == "json":
-        click.echo(json.dumps(steps, ensure_ascii=False, indent=2))
-        return
-    _narrate(steps)
-    if keep:
-        click.echo(f"\nCarry on with: kgplugin -w {keep / 'workspace'} --help")
-    click.echo("\nOn your own graph: kgplugin sync SOURCE, then train, query and write.")
+    with TemporaryDirectory(prefix="kgplugin-demo-") as scratch:
+        with progress_bars() as on_progress:
+            steps = job.run(keep or Path(scratch), on_progress)
+        if style == "json":
+            click.echo(json.dumps(steps, ensure_ascii=False, indent=2))
+        else:
+            _narrate(steps)
+            if keep:
+                click.echo(f"\nCarry on with: kgplugin -w {keep / 'workspace'} --help")
+            click.echo("\nOn your own graph: kgplugin sync SOURCE, then train, query and write.")
+        if serves:
+            _serve((keep or Path(scratch)) / "workspace", port)
+
+
+def _serve(folder: Path, port: int | None) -> None:
+    from kgplugin.service.server import serve
+    from kgplugin.service.settings import Settings
+
+    def show(url: str) -> None:
+        click.secho(f"\nThe console is at {url}. Ctrl-C stops it.", bold=True, err=True)
+        if sys.stdout.isatty():
+            Thread(target=click.launch, args=[url], daemon=True).start()
+
+    serve(kgplugin.Workspace(folder), Settings.of(port=port), show, quiet=True)
 
 
 def _heading(text: str) -> None:

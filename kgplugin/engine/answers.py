@@ -13,7 +13,7 @@ from kgplugin.algebra.patterns import Query
 from kgplugin.engine.checks import check_calls, check_names, check_parameters
 from kgplugin.engine.evidence import evidence_of
 from kgplugin.engine.facts import Facts
-from kgplugin.engine.limits import Deadline
+from kgplugin.engine.limits import Limits
 from kgplugin.engine.run import Run
 from kgplugin.engine.search.guesser import Guesser
 from kgplugin.engine.search.stand_in import StandIn
@@ -46,16 +46,16 @@ class Answers:
         }
         return [note for note, count in notes.items() if count]
 
-    def rows(self, negated: bool = False) -> list[dict[str, Any]]:
+    def rows(self, negated: bool = False, nodes: bool = False) -> list[dict[str, Any]]:
         """With `negated`, the evidence also has the guesses against each row."""
         run, table, names = self.run, self.table, self.columns
-        cells = [run.lexicon.plain(table[name]) for name in run.query.headings.values()]
+        cells = [run.lexicon.plain(table[name], nodes) for name in run.query.headings.values()]
         if run.query.form == "ask":
             cells, table = [[bool(len(table))]], table if len(table) else Table.of({}, 1)
         scores: list[Any] = table.scores.tolist()
         for row in np.flatnonzero(np.isnan(table.scores)):
             scores[row] = None
-        cells += [scores, table.guessed().tolist(), evidence_of(run.lexicon, table, negated)]
+        cells += [scores, table.guessed().tolist(), evidence_of(run.lexicon, table, negated, nodes)]
         return [dict(zip(names, row, strict=True)) for row in zip(*cells, strict=True)]
 
 
@@ -65,7 +65,8 @@ class Request:
     query: Query
     wishes: Wishes
     parameters: Mapping[str, Any]
-    deadline: Deadline
+    limits: Limits
+    model: str | None = None  # its name
 
     @property
     def predicts(self) -> bool:
@@ -73,22 +74,27 @@ class Request:
         wishes = self.wishes
         return wishes.top > 0 and (self.query.form == "rows" or wishes.min_score is not None)
 
-    def checked(self, strict: bool) -> Run:
-        """When `strict`, an unknown name is an error. Otherwise it just matches nothing."""
+    def checked(self, strict: bool, federated: bool = False) -> Run:
+        """When `strict`, an unknown name is an error. Otherwise it just matches nothing.
+
+        A store writes its own values into a `federated` query, so only relations count there.
+        """
         check_parameters(self.parameters)
-        run = Run(self.facts, self.query, self.parameters, self.deadline)
+        run = Run(self.facts, self.query, self.parameters, self.limits)
         check_calls(run)
         if strict:
-            check_names(run)
+            check_names(run, relations_only=federated)
         return run
 
     def answer(self, run: Run, model: LinkModel | None) -> Answers:
         estimate = partial(self.rehearse, model, limited=True)
-        return self._select(run, Guesser(run, model, estimate) if model else None, sample=False)
+        answers = self._select(run, Guesser(run, model, estimate) if model else None, sample=False)
+        self.limits.check_result(len(answers.table) if self.query.form != "ask" else 1)
+        return answers
 
     def rehearse(self, model: LinkModel | None, limited: bool) -> Run:
         """A run that asks the model nothing. Its log shows what the real one would cost."""
-        run = Run(self.facts, self.query, self.parameters, self.deadline)
+        run = Run(self.facts, self.query, self.parameters, self.limits)
         self._select(
             run, Guesser(run, StandIn(model), None, limited) if model else None, sample=True
         )

@@ -17,6 +17,7 @@ from kgplugin.engine.run import Run
 from kgplugin.engine.values.columns import STRING
 from kgplugin.engine.values.functions import arity
 from kgplugin.graph.names import Kind, is_naming, local_name, nearest
+from kgplugin.results import Node
 from kgplugin_connectors.errors import UnknownNameError, UsageError, suggestion
 from kgplugin_connectors.values import RDF_TYPE
 
@@ -39,7 +40,7 @@ def check_parameters(parameters: Mapping[str, Any]) -> None:
                 level += value.values()
             elif isinstance(value, list | tuple):
                 level += value
-            elif not isinstance(value, str | int | float | date | time | None):
+            elif not isinstance(value, str | int | float | date | time | Node | None):
                 raise UsageError(
                     f"A parameter holds a {type(value).__name__}. Give text, numbers, booleans, "
                     "dates, lists, or maps with text keys."
@@ -69,7 +70,7 @@ def check_calls(run: Run) -> None:
             raise run.error(part.at, cause)
 
 
-def check_names(run: Run) -> None:
+def check_names(run: Run, relations_only: bool = False) -> None:
     """A misspelt name would otherwise just match nothing."""
     terms, names = run.terms, run.terms.names
 
@@ -83,6 +84,8 @@ def check_names(run: Run) -> None:
                     if run.facts.resolve(name := step.relation or "", run.is_rdf) == (None, None):
                         also: list[Kind] = ["properties"] if run.is_rdf else []
                         raise unknown(name, step.at, "relations", *also)
+            case _ if relations_only:
+                pass
             case Is(_, Iri(name, at), is_class) if terms.named(name, is_class) is None:
                 raise unknown(name, at, "types" if is_class else "entities")
             case Is(_, Literal(text)):

@@ -21,7 +21,7 @@ def edges_in(lexicon: Lexicon, name: str, terms: Ints) -> tuple[Ints, Ints]:
 
 
 def evidence_of(
-    lexicon: Lexicon, table: Table, negated: bool = False
+    lexicon: Lexicon, table: Table, negated: bool = False, nodes: bool = False
 ) -> list[list[dict[str, Any]]]:
     """In the order of the query's patterns. With `negated`, also the guesses against a row."""
     book, rows = lexicon.edges, [list[dict[str, Any]]() for _ in range(len(table))]
@@ -33,7 +33,12 @@ def evidence_of(
         if against:
             owners, edges = owners[are_guesses(edges)], edges[are_guesses(edges)]
         scores = book.scores(edges)
-        columns = owners.tolist(), *book.spell(edges), scores.tolist(), np.less(scores, 1).tolist()
+        columns = (
+            owners.tolist(),
+            *book.spell(edges, nodes),
+            scores.tolist(),
+            np.less(scores, 1).tolist(),
+        )
         for row, head, relation, tail, score, predicted in zip(*columns, strict=True):
             rows[row].append(
                 {

@@ -1,6 +1,7 @@
 """What one query may cost."""
 
 from dataclasses import dataclass, field
+from threading import Event
 from time import monotonic
 
 from kgplugin.algebra.reader import MOST_NESTING
@@ -11,6 +12,10 @@ MOST_CHARACTERS = 500_000_000  # in one column of text
 MOST_COMPUTED = 2_000_000  # distinct values
 MOST_SCORES = 2_000_000_000  # questions to the model, times the graph's entities
 FEWEST_ENTITIES = 4_000  # a question costs no less on a smaller graph
+NARROW = (
+    "Narrow it with a constant, VALUES, a type or a filter (for SERVICE, inside its braces), or "
+    "use --top 0 for stored rows alone."
+)
 
 
 def check_rows(rows: int) -> None:
@@ -50,22 +55,35 @@ def cost_of(questions: int, entities: int) -> int:
     return questions * max(entities, FEWEST_ENTITIES)
 
 
-def check_cost(cost: int) -> None:
-    if cost > MOST_SCORES:
-        raise QueryError(
-            f"The query needs about {cost:,} links scored, and the limit is {MOST_SCORES:,}. "
-            "Narrow it with a constant, a type or a filter, or use --top 0 for stored rows alone."
-        )
-
-
 @dataclass(frozen=True)
-class Deadline:
+class Limits:
+    """Those that a caller can set."""
+
     seconds: float
+    cost: int = MOST_SCORES
+    rows: int = MOST_ROWS  # of the result
+    stop: Event | None = None
     started: float = field(default_factory=monotonic)
 
-    def check(self) -> None:
+    def check_time(self) -> None:
+        if self.stop and self.stop.is_set():
+            raise QueryError("The query was stopped by its caller.")
         if monotonic() - self.started > self.seconds:
             raise QueryError(
                 f"The query was stopped after {self.seconds:g} s. Narrow it with a constant, a "
                 "type or a filter, or raise --timeout."
+            )
+
+    def check_cost(self, cost: int) -> None:
+        if cost > self.cost:
+            raise QueryError(
+                f"The query needs about {cost:,} links scored, and the limit is {self.cost:,}. "
+                f"{NARROW}"
+            )
+
+    def check_result(self, rows: int) -> None:
+        if rows > self.rows:
+            raise QueryError(
+                f"The result has {rows:,} rows, and the limit is {self.rows:,}. Narrow the query, "
+                "or page through it with ORDER BY, LIMIT and an offset."
             )

@@ -1,4 +1,4 @@
-"""One run of a query: its constants and parameters as terms, its deadline, and its log."""
+"""One run of a query: its constants and parameters as terms, its limits, and its log."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ from kgplugin.algebra.patterns import Goal, Is, IsNode, Link, Query
 from kgplugin.algebra.reader import located
 from kgplugin.arrays import Ints, distinct
 from kgplugin.engine.facts import Facts, Pairs
-from kgplugin.engine.limits import Deadline
+from kgplugin.engine.limits import Limits
 from kgplugin.engine.values import cypher_functions, sparql_functions
 from kgplugin.engine.values.lexicon import Lexicon
 from kgplugin_connectors.errors import QueryError
@@ -32,7 +32,7 @@ class Run:
     facts: Facts
     query: Query
     parameters: Mapping[str, Any]
-    deadline: Deadline
+    limits: Limits
     log: dict[tuple[str, Goal | str], Effort] = field(default_factory=dict)  # by stage and step
 
     def __post_init__(self) -> None:
@@ -46,7 +46,7 @@ class Run:
         return QueryError(located(self.query.text, at, cause))
 
     def note(self, stage: str, step: Goal | str, rows: int, questions: int = 0) -> None:
-        self.deadline.check()
+        self.limits.check_time()
         effort = self.log.setdefault((stage, step), Effort())
         effort.rows += rows
         effort.questions += questions

@@ -151,7 +151,7 @@ class Selector:
 
     def _guesses(self, select: Select, stored: Table, searcher: Searcher, top: int | None) -> Table:
         """The `top` of each anchor, best first."""
-        anchored = Anchored.of(searcher.joiner, select, self._sample)
+        anchored = Anchored.of(searcher, select, self._sample)
         guesses = anchored.search(searcher, self._wishes.top, partial(self._new, select, stored))
         if top is not None:
             order, first = guesses.grouped(guesses[ANCHOR])

@@ -12,7 +12,7 @@ from kgplugin.algebra.shapes import SHAPES
 from kgplugin.arrays import Doubles
 from kgplugin.engine.answers import Request
 from kgplugin.engine.facts import Facts
-from kgplugin.engine.limits import Deadline
+from kgplugin.engine.limits import Limits
 from kgplugin.engine.selector import Wishes
 from kgplugin.graph.adjacency import Adjacency
 from kgplugin.models.probability import LinkModel
@@ -48,7 +48,7 @@ class QueryExam:
         graph, query = self.facts.graph, sample.query
         if not query.is_known:
             return np.full(len(sample.hard), np.inf), np.full(len(sample.hard), np.inf)
-        request = Request(self.facts, parse(query.sparql(graph)), self.wishes, {}, Deadline(np.inf))
+        request = Request(self.facts, parse(query.sparql(graph)), self.wishes, {}, Limits(np.inf))
         table = request.answer(request.checked(strict=False), self.model).table
         scores, answers = np.zeros(len(graph.entities)), table[request.query.headings["answer"]]
         scores[answers[answers < len(scores)]] = table.scores[answers < len(scores)]

@@ -8,14 +8,15 @@ from typing import Literal, TypeAlias
 from urllib.parse import unquote
 
 import numpy as np
+import pyarrow.compute as pc
 
-from kgplugin.arrays import Bools, Ints
+from kgplugin.arrays import Bools, Ints, distinct
 from kgplugin.graph.snapshot import Snapshot
 from kgplugin_connectors.errors import UnknownNameError, suggestion
 
 Kind: TypeAlias = Literal["entities", "relations", "types", "properties"]
 
-_SINGULAR = {
+_SINGULAR: dict[Kind, str] = {
     "entities": "entity",
     "relations": "relation",
     "types": "type",
@@ -63,6 +64,21 @@ class Names:
             texts[code] if code >= 0 else None for code in self._entity_names[entities].tolist()
         ]
 
+    def given(self, ids: Sequence[str]) -> dict[str, str]:
+        codes = {
+            text: code for text in ids if (code := self._graph.entities.find(text)) is not None
+        }
+        names = self.of_entities(np.array([*codes.values()], np.int64))
+        return {text: name for text, name in zip(codes, names, strict=True) if name}
+
+    def readable(self, ids: Sequence[str]) -> dict[str, str]:
+        return {
+            id_: self.shown(kind, code)
+            for kind in reversed(_SINGULAR)
+            for id_ in ids
+            if (code := self._graph.vocabularies[kind].find(id_)) is not None
+        }
+
     def shown(self, kind: Kind, code: int) -> str:
         """The most readable thing to call it."""
         id_ = self._graph.vocabularies[kind][code]
@@ -74,6 +90,22 @@ class Names:
     def _given_names(self) -> dict[str, str]:
         table, texts = self._graph.tables["names"], self._graph.texts
         return dict(zip(texts.spell(table["id"]), texts.spell(table["name"]), strict=True))
+
+    def containing(self, kind: Kind, text: str) -> Ints:
+        """Those whose name, or id after any namespace, has the text in it, in any case."""
+        graph = self._graph
+        ids = pc.replace_substring_regex(graph.vocabularies[kind].texts, "^.*://.*[/#]", "")
+        found = np.asarray(pc.match_substring(ids, text, ignore_case=True))
+        if kind == "entities":
+            named = np.flatnonzero(self._entity_names >= 0)
+            names = graph.texts.texts.take(self._entity_names[named])
+        else:
+            named = graph.vocabularies[kind].codes(
+                graph.texts.texts.take(graph.tables["names"]["id"])
+            )
+            names = graph.texts.texts.take(graph.tables["names"]["name"])
+        matching = named[np.asarray(pc.match_substring(names, text, ignore_case=True))]
+        return distinct(np.append(np.flatnonzero(found), matching[matching >= 0]))
 
     def lookup(self, kind: Kind, name: str) -> int | None:
         """None if nothing goes by the name; an error if several do."""
@@ -116,7 +148,9 @@ class Names:
             for text in (*self._graph.vocabularies[kind].all, *self._aliases_of(kind))
         ]
         remedy = nearest(name, known, "Check it with `kgplugin info`; if it is new, sync again.")
-        return UnknownNameError(f"The graph has no {_SINGULAR[kinds[0]]} {name!r}. {remedy}")
+        return UnknownNameError(
+            f"The graph has no {_SINGULAR[kinds[0]]} {name!r}. {remedy}", kinds[0]
+        )
 
     def _aliases_of(self, kind: Kind) -> dict[str, set[int]]:
         if kind not in self._aliases:

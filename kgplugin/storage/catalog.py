@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
 from kgplugin.storage.formats import decoding, origin_from, read_json, write_json
 from kgplugin_connectors.errors import UnknownNameError, WorkspaceError, suggestion
 from kgplugin_connectors.files import replacing
-from kgplugin_connectors.records import Origin
+from kgplugin_connectors.records import Key, Origin
 
 FORMAT = 2  # adds kinds of model to 1, which therefore reads as it is
 
@@ -23,11 +24,16 @@ class Contents:
     origins: list[Origin] = field(default_factory=list)
     skipped: dict[str, int] = field(default_factory=dict)
     synced: str | None = None
+    last_sync: dict[str, Any] | None = None  # its sources and columns, unless they were in memory
     models: dict[str, str] = field(default_factory=dict)  # name: folder under models/
     default_model: str | None = None
 
     def folders(self) -> set[str]:
         return {f"snapshots/{self.snapshot}", *(f"models/{name}" for name in self.models.values())}
+
+    @property
+    def keys(self) -> dict[str, Key]:
+        return {label: key for origin in self.origins for label, key in origin.keys.items()}
 
     def model_name(self, name: str | None) -> str:
         if self.default_model is None:
@@ -104,3 +110,14 @@ class Catalog:
                 "Name a new or empty folder with -w."
             )
         (self.root / "locks").mkdir(parents=True, exist_ok=True)
+
+
+class PinnedCatalog(Catalog):
+    """Goes on giving the contents as they were when it was made."""
+
+    def __init__(self, root: Path) -> None:
+        super().__init__(root)
+        self._contents = super().current()
+
+    def current(self) -> Contents:
+        return self._contents

@@ -1,10 +1,12 @@
 """A workspace's folder, with its current snapshot and models kept in memory."""
 
 import secrets
+from copy import copy
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
+from threading import Lock
 from typing import TYPE_CHECKING, Any
 
 from kgplugin.engine.facts import Facts
@@ -13,7 +15,7 @@ from kgplugin.graph.builder import Pull
 from kgplugin.graph.names import Names
 from kgplugin.graph.snapshot import Snapshot
 from kgplugin.models.predictor import can_score
-from kgplugin.storage.catalog import Catalog
+from kgplugin.storage.catalog import Catalog, PinnedCatalog
 from kgplugin.storage.checkpoints import CheckpointFolder, interrupted
 from kgplugin.storage.journal import RunFolders
 from kgplugin.storage.snapshots import load_snapshot, save_snapshot
@@ -66,6 +68,22 @@ class Home:
     def __init__(self, root: Path) -> None:
         self.root, self.catalog, self.journal = root, Catalog(root), RunFolders(root / "runs")
         self._open: OpenGraph | None = None
+        self._loading = Lock()
+
+    def pinned(self) -> "Home":
+        """At the newest commit, for good. It shares what is open here and still current."""
+        home = Home(self.root)
+        home.catalog = PinnedCatalog(self.root)
+        contents = home.catalog.current()
+        if self._open and self._open.folder == contents.snapshot:
+            home._open = copy(self._open)
+            models = self._open.models.copy().items()
+            home._open.models = {n: m for n, m in models if contents.models.get(n) == m.folder}
+        return home
+
+    @property
+    def open_models(self) -> list[str]:
+        return list(self._open.models) if self._open else []
 
     def open_graph(self) -> OpenGraph:
         folder = self.catalog.current().snapshot
@@ -81,12 +99,15 @@ class Home:
         contents = self.catalog.current()
         name = contents.model_name(name)
         folder = contents.models[name]
-        if name not in opened.models or opened.models[name].folder != folder:
-            from kgplugin.storage.models import load_model
+        if (chosen := opened.models.get(name)) and chosen.folder == folder:
+            return chosen
+        from kgplugin.storage.models import load_model
 
-            trained = load_model(self.root / "models" / folder)
-            opened.models[name] = OpenModel(name, folder, trained.bind(opened.graph))
-        return opened.models[name]
+        with self._loading:  # or each of many first callers would load a copy
+            if name not in opened.models or opened.models[name].folder != folder:
+                trained = load_model(self.root / "models" / folder)
+                opened.models[name] = OpenModel(name, folder, trained.bind(opened.graph))
+            return opened.models[name]
 
     def open_rules(self, opened: OpenGraph, name: str | None) -> OpenModel:
         """The model named, or else the default if it has rules, or else the first that has."""
@@ -102,7 +123,6 @@ class Home:
         return self.open_model(opened, chosen if chosen in having else having[0])
 
     def cards(self) -> dict[str, dict[str, Any]]:
-
         from kgplugin.storage.models import read_card
 
         folders = self.catalog.current().models
@@ -114,17 +134,17 @@ class Home:
     def interrupted(self) -> list[str]:
         return interrupted(self.root / "checkpoints")
 
-    def commit_graph(self, pull: Pull) -> None:
+    def commit_graph(self, pull: Pull, arguments: dict[str, Any] | None) -> None:
         # A new folder even for the same hash, so that syncing again repairs a damaged one.
         folder = f"{pull.graph.hash}-{secrets.token_hex(4)}"
         with self.catalog.changing() as contents:
             save_snapshot(self.root / "snapshots" / folder, pull.graph)
             contents.snapshot, contents.synced = folder, _now()
             contents.origins, contents.skipped = pull.origins, pull.skipped
+            contents.last_sync = arguments
         self._open = OpenGraph(folder, pull.graph)
 
     def commit_model(self, name: str, model: "TrainedModel") -> None:
-
         from kgplugin.storage.models import save_model
 
         folder = f"{name}-{secrets.token_hex(4)}"

@@ -16,6 +16,7 @@ from kgplugin.models.probability import possible
 from kgplugin.models.rules.evidence import COLUMNS
 from kgplugin.models.rules.ruleset import BoundRules
 from kgplugin.models.trained import BoundModel
+from kgplugin.results import Node
 from kgplugin.tasks.rules import Speller
 from kgplugin.tasks.similar import cosines
 from kgplugin_connectors.errors import UsageError
@@ -37,7 +38,7 @@ class Explainer:
     def annotate(self, links: list[dict[str, Any]]) -> None:
         """Gives each row of `head`, `relation` and `tail` an `explanation`."""
         graph = self.model.graph
-        keys = [(row["head"], row["relation"], row["tail"]) for row in links]
+        keys = [(_id(row["head"]), row["relation"], _id(row["tail"])) for row in links]
         if len(set(keys)) > _MOST_EXPLAINED:
             raise UsageError(
                 f"--explain takes at most {_MOST_EXPLAINED:,} links, and there are "
@@ -140,6 +141,10 @@ _SUMMARIES = {
     "types": "Its score is 0: the relation does not join such types, or has no self-links.",
     "popularity": "No rule supports this link. Its score rests on how common such links are.",
 }
+
+
+def _id(entity: str | Node) -> str:
+    return entity if isinstance(entity, str) else entity.id
 
 
 def _arrow(head: str, relation: str, tail: str) -> str:

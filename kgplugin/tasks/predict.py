@@ -1,7 +1,7 @@
 """Proposes links that the graph does not hold."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from kgplugin_connectors.errors import UnknownNameError, UsageError
 
 COLUMNS = ["head", "relation", "tail", "score"]
 FEWEST_LINKS = 10
+
+_Scored: TypeAlias = tuple[float, int, int, int]
 
 
 def predict(
@@ -37,21 +39,54 @@ def predict(
             "--type narrows the end that is predicted. Leave out the head or the tail."
         )
     require_learnt(graph, model.predictor, [e for e in (head, tail) if e is not None], [relation])
-    source, inverse = np.array([anchor]), head is None
-    relations = (
-        [relation] if relation is not None else np.flatnonzero(model.predictor.relations).tolist()
-    )
+    if head is None or tail is None:
+        return best_of_each(graph, model, [anchor], head is None, relation, top, min_score, among)[
+            0
+        ]
     rows = []
-    for code in relations:
-        if head is not None and tail is not None:
-            score = float(model.of(source, 2 * code, np.array([tail]))[0])
-            if relation is not None or (0 < score < 1 and score >= min_score):
-                rows.append((score, head, code, tail))
-            continue
-        _, answers, scores = model.best(source, 2 * code + inverse, top, min_score, among)
-        for answer, score in zip(answers.tolist(), scores.tolist(), strict=True):
-            rows.append((score, answer, code, anchor) if inverse else (score, anchor, code, answer))
+    for code in _relations(model, relation):
+        score = float(model.of(np.array([head]), 2 * code, np.array([tail]))[0])
+        if relation is not None or (0 < score < 1 and score >= min_score):
+            rows.append((score, head, code, tail))
     return spell_links(graph, sorted(rows, key=_rank)[:top])
+
+
+def _relations(model: LinkModel, relation: int | None) -> list[int]:
+    return np.flatnonzero(model.predictor.relations).tolist() if relation is None else [relation]
+
+
+def best_of_each(
+    graph: Snapshot,
+    model: LinkModel,
+    anchors: Sequence[int],
+    are_tails: bool,
+    relation: int | None,
+    top: int,
+    min_score: float,
+    among: Bools | None,
+) -> list[list[dict[str, Any]]]:
+    found, sources = [list[_Scored]() for _ in anchors], np.array(anchors, np.int64)
+    for code in _relations(model, relation):
+        best = model.best(sources, 2 * code + are_tails, top, min_score, among)
+        for place, answer, score in zip(*(column.tolist() for column in best), strict=True):
+            head, tail = (answer, anchors[place]) if are_tails else (anchors[place], answer)
+            found[place].append((score, head, code, tail))
+    return [spell_links(graph, sorted(rows, key=_rank)[:top]) for rows in found]
+
+
+def scored(
+    graph: Snapshot, model: LinkModel, links: Sequence[tuple[int, int, int]], min_score: float
+) -> list[dict[str, Any]]:
+    """Those of the links that are possible and not stored, each once, best first."""
+    rows: list[_Scored] = []
+    table = np.unique(np.array(links), axis=0)
+    require_learnt(graph, model.predictor, table[:, ::2].ravel().tolist(), table[:, 1].tolist())
+    for code in np.unique(table[:, 1]).tolist():
+        heads, relations, tails = table[table[:, 1] == code].T.copy()
+        columns = model.of(heads, 2 * code, tails), heads, relations, tails
+        rows += zip(*(column.tolist() for column in columns), strict=True)
+    kept = [row for row in rows if 0 < row[0] < 1 and row[0] >= min_score]
+    return spell_links(graph, sorted(kept, key=_rank))
 
 
 def misfits(
@@ -71,12 +106,13 @@ def misfits(
 def require_learnt(
     graph: Snapshot, scope: Scope, entities: Sequence[int], relations: Sequence[int | None]
 ) -> None:
-    unmet = [graph.entities[code] for code in entities if not scope.entities[code]]
-    unmet += [graph.relations[r] for r in relations if r is not None and not scope.relations[r]]
-    if unmet:
+    unmet = [("relations", r) for r in relations if r is not None and not scope.relations[r]]
+    unmet += [("entities", code) for code in entities if not scope.entities[code]]
+    for kind, code in unmet:
         raise UnknownNameError(
-            f"The model knows nothing of {unmet[0]!r}, which had no link when it was trained. "
-            "Once it has one, sync and train again."
+            f"The model knows nothing of {graph.vocabularies[kind][code]!r}, which had no link "
+            "when it was trained. Once it has one, sync and train again.",
+            kind,
         )
 
 
@@ -102,7 +138,7 @@ def propose(
     codes = relations or np.flatnonzero(model.predictor.relations & ~rare_relations(graph)).tolist()
     questions = {code: model.domains.askable(2 * code, likely=not relations) for code in codes}
     total, done = sum(map(len, questions.values())), 0
-    rows: list[tuple[float, int, int, int]] = []
+    rows: list[_Scored] = []
     for code, heads in questions.items():
         positions, tails, scores = model.best(heads, 2 * code, top, min_score)
         columns = scores.tolist(), heads[positions].tolist(), [code] * len(tails), tails.tolist()
@@ -119,11 +155,11 @@ def left_out(graph: Snapshot) -> list[str]:
     return [advice] if rare else []
 
 
-def _rank(row: tuple[float, int, int, int]) -> tuple[float, tuple[int, ...]]:
+def _rank(row: _Scored) -> tuple[float, tuple[int, ...]]:
     return -row[0], row[1:]
 
 
-def spell_links(graph: Snapshot, rows: list[tuple[float, int, int, int]]) -> list[dict[str, Any]]:
+def spell_links(graph: Snapshot, rows: list[_Scored]) -> list[dict[str, Any]]:
     ids = graph.entities.spell(np.array([end for row in rows for end in row[1::2]], np.int64))
     relations = graph.relations.all
     return [

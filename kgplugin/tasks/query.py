@@ -1,24 +1,42 @@
 """Answers a query, plans it, or picks the links to write from its answers."""
 
-import hashlib
 from collections.abc import Collection
+from threading import Event
 from typing import Any
 
+from kgplugin.algebra.expressions import RESERVED
 from kgplugin.algebra.parse import parse
 from kgplugin.engine.answers import Request
 from kgplugin.engine.facts import Facts
-from kgplugin.engine.limits import MOST_SCORES, Deadline
+from kgplugin.engine.limits import MOST_ROWS, MOST_SCORES, Limits
 from kgplugin.engine.plans import COLUMNS, plan_of
 from kgplugin.engine.selector import Wishes
 from kgplugin.models.probability import LinkModel
-from kgplugin.options import QueryOptions
+from kgplugin.options import QueryOptions, check
 from kgplugin.results import Report, Rows
 from kgplugin_connectors.errors import UsageError
 
 
-def request(facts: Facts, text: str, options: QueryOptions) -> Request:
-    wishes = Wishes(options.top, options.min_score, options.beam)
-    return Request(facts, parse(text), wishes, options.parameters, Deadline(options.timeout))
+def request(
+    facts: Facts,
+    text: str,
+    options: QueryOptions,
+    stop: Event | None = None,
+    federated: bool = False,
+) -> Request:
+    """The query's own `kg:` options override the others."""
+    query = parse(text, federated)
+    if query.options:
+        options = check(QueryOptions, dict(options) | dict(query.options), "kg:query")
+    asks = query.options is not None or options.model_fields_set & {"top", "min_score", "model"}
+    # A federated result has no column to mark a guess with, unless the query lists one.
+    top = options.top if not federated or asks or set(RESERVED) & set(query.shown) else 0
+    cost, rows = options.max_cost or MOST_SCORES, options.max_rows or MOST_ROWS
+    wishes, limits = (
+        Wishes(top, options.min_score, options.beam),
+        Limits(options.timeout, cost, rows, stop),
+    )
+    return Request(facts, query, wishes, options.parameters, limits, options.model)
 
 
 def check_writing(asked: Request, write: bool, plan: bool, writing: Collection[str]) -> None:
@@ -41,8 +59,8 @@ def plan(asked: Request, model: LinkModel | None) -> Report:
         language=asked.query.language,
         questions=sum(step["questions"] for step in steps),
         cost=cost,
-        limit=MOST_SCORES,
-        refused=cost > MOST_SCORES,
+        limit=asked.limits.cost,
+        refused=cost > asked.limits.cost,
         steps=Rows(steps, COLUMNS),
     )
 
@@ -61,9 +79,3 @@ def links_to_write(
             link = {key: edge[key] for key in ("head", "relation", "tail", "score")}
             links.setdefault(tuple(link.values())[:3], link)
     return list(links.values())
-
-
-def fingerprint(asked: Request) -> str:
-    """Tells one query's writes from another's, so that only its own links go stale."""
-    given = asked.query.text, sorted(asked.parameters.items())
-    return hashlib.sha256(repr(given).encode()).hexdigest()[:16]

@@ -1,5 +1,6 @@
 """Pulls sources of any kind into a snapshot."""
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +9,7 @@ from kgplugin.graph.dgl_graph import DglSource
 from kgplugin.options import ReadOptions
 from kgplugin.progress import OnProgress, Progress
 from kgplugin_connectors.errors import UsageError
-from kgplugin_connectors.locations import open_source
+from kgplugin_connectors.locations import locate, open_source
 from kgplugin_connectors.records import Origin
 
 
@@ -34,3 +35,10 @@ def read_sources(
         for position, source in enumerate(sources)
     ]
     return pull(opened, count)
+
+
+def repeatable(sources: Sequence[Any], options: ReadOptions) -> dict[str, Any] | None:
+    """What a later sync needs to read the same again. Keys are kept with the origins."""
+    if not all(isinstance(source, str | os.PathLike) for source in sources):
+        return None
+    return {"sources": [locate(source).location for source in sources], "columns": options.columns}

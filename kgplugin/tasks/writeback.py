@@ -198,3 +198,21 @@ def undo(journal: Journal, run: Run) -> dict[str, Any]:
         "target": run.target.location,
         "notes": ["Its links are not there: they were replaced, or moved."] if missing else [],
     }
+
+
+RUN_COLUMNS = ["run", "model", "links", "undone", "relations", "min_score", "target"]
+
+
+def list_runs(journal: Journal) -> list[dict[str, Any]]:
+    return [
+        {
+            "run": run.id,
+            "model": run.model,
+            "links": _count(journal.links(run.id)),
+            "undone": run.undone,
+            "relations": run.selection["relations"],
+            "min_score": run.selection["min_score"],
+            "target": run.target.location,
+        }
+        for run in reversed(journal.runs())
+    ]

@@ -10,9 +10,9 @@ import pyoxigraph as ox
 from kgplugin_connectors.files import replacing
 from kgplugin_connectors.rdf.documents import SYNTAXES
 from kgplugin_connectors.rdf.predictions import MATERIALIZED, PREDICTIONS, StoreSink
-from kgplugin_connectors.rdf.statements import NAMESPACE
 from kgplugin_connectors.records import PredictedLink
 from kgplugin_connectors.tables.link_file import not_ours
+from kgplugin_connectors.values import NAMESPACE
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,8 @@ from typing import Any
 import pyoxigraph as ox
 
 from kgplugin_connectors.errors import SourceError
-from kgplugin_connectors.rdf.statements import NAMESPACE
 from kgplugin_connectors.records import PredictedLink
-from kgplugin_connectors.values import RDF, RDF_TYPE
+from kgplugin_connectors.values import NAMESPACE, RDF, RDF_TYPE
 
 PREDICTIONS = ox.NamedNode(NAMESPACE + "predictions")
 MATERIALIZED = ox.NamedNode(NAMESPACE + "materialized")

@@ -26,10 +26,9 @@ from kgplugin_connectors.records import (
     column,
 )
 
-NAMESPACE = "urn:kgplugin:"
 OUR_WRITES = "predictions that kgplugin wrote"
 
-_OUR_GRAPH = rf' <{NAMESPACE}[^ "]*> \.\n$'
+_OUR_GRAPH = rf' <{values.NAMESPACE}[^ "]*> \.\n$'
 _GRAPH_NAME = r' (<[^ "]*>|_:[^ "]*) \.\n$'
 
 
@@ -60,7 +59,7 @@ class StatementReader:
 
     def batches(self, lines: Column, check_iris: bool = False) -> Iterator[Batch]:
         """With `check_iris`, for lines that no parser has seen, a bad IRI is a ValueError."""
-        ours = pc.starts_with(lines, f"<{NAMESPACE}link:")
+        ours = pc.starts_with(lines, f"<{values.NAMESPACE}link:")
         if self._has_graphs:
             ours = pc.or_(ours, pc.match_substring_regex(lines, _OUR_GRAPH))
         if ours.true_count:

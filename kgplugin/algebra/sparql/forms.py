@@ -36,9 +36,9 @@ class SparqlReader(GroupReader):
     def query(self) -> Query:
         self.prologue()
         if self.sees("SELECT"):
-            select, scope = self._select(self.group)
+            select, scope, shown = self._select(self.group)
             headings = {variable[1:]: binding.name for variable, binding in scope.items()}
-            query = Query(self.text, self.language, select, headings)
+            query = Query(self.text, self.language, select, headings, shown=shown)
         elif self.take("ASK"):
             select = Select((self._solutions(self.group, None, True)[0],), distinct=True)
             query = Query(self.text, self.language, select, {}, "ask")
@@ -47,34 +47,39 @@ class SparqlReader(GroupReader):
             query = self._construct()
         if self.peek().kind != "end":
             raise self.unexpected("the end")
-        return query
+        return self.with_options(query)
 
     def subquery(self) -> None:
-        select, scope = self._select(self.group)
+        select, scope, _ = self._select(self.group)
         self.group.goals.append(select)
         for variable, binding in scope.items():
             self.group.merge(variable, binding)
 
-    def _select(self, outer: Group) -> tuple[Select, Scope]:
+    def _select(self, outer: Group) -> tuple[Select, Scope, tuple[str, ...]]:
+        """Also the names that it lists, with the reserved ones."""
         self.expect("SELECT")
         distinct, start = self.take("DISTINCT", "REDUCED") == "DISTINCT", self.position
         if self.take("*"):
-            return self._solutions(Group(self.namer, outer.shared), None, distinct)
-        shared = {}
+            select, scope = self._solutions(Group(self.namer, outer.shared), None, distinct)
+            return select, scope, tuple(variable[1:] for variable in scope)
+        shared, listed = {}, []
         if self.peek().kind != "variable" and not self.sees("("):
             raise self.unexpected("a variable, an (expression AS ?name) or *")
         while self.peek().kind == "variable" or self.sees("("):
             if self.sees("("):
                 self.skip()
+                listed.append(self.peek(-2).text[1:])
             else:
                 variable = self.variable()
                 shared[variable] = outer.name(variable)
-        return self._solutions(Group(self.namer, shared), start, distinct)
+                listed.append(variable[1:])
+        solutions = self._solutions(Group(self.namer, shared), start, distinct)
+        return *solutions, tuple(dict.fromkeys(listed))
 
     def _solutions(self, group: Group, items: int | None, distinct: bool) -> tuple[Select, Scope]:
         """Reads from WHERE to the end. The projection is at `items`, or is every variable."""
         self.take("WHERE")
-        self.braced(group)
+        self.unwrapped(group)
         aggregates: list[Aggregate] = []
         with self.within(group):
             groups = self._groups()
@@ -159,11 +164,18 @@ class SparqlReader(GroupReader):
         self, items: int | None
     ) -> tuple[dict[str, Expression], Scope, dict[str, Token]]:
         group, columns, places = self.group, dict[str, Expression](), dict[str, Token]()
+        scope: Scope = {}
+
+        def project(variable: str, value: Expression, token: Token) -> None:
+            binding = group.scope.get(variable)
+            if binding is None or binding.name in RESERVED:
+                binding = Binding(self.namer.fresh(variable), False)
+            scope[variable], columns[binding.name], places[binding.name] = binding, value, token
+
         if items is None:
-            scope = {v: binding for v, binding in group.scope.items() if v.startswith("?")}
-            names = [binding.name for binding in scope.values()]
-            return {n: Variable(n) for n in names}, scope, dict.fromkeys(names, self.peek())
-        scope = {}
+            for variable in (v for v in group.scope if v.startswith("?")):
+                project(variable, group.value(variable), self.peek())
+            return columns, scope, places
         with self.back_at(items):
             while (token := self.peek()).kind == "variable" or self.sees("("):
                 if self.take("("):
@@ -176,9 +188,7 @@ class SparqlReader(GroupReader):
                     value = group.value(variable := self.variable())
                     if variable[1:] in RESERVED or variable in scope:
                         continue
-                unbound = Binding(self.namer.fresh(variable), False)
-                scope[variable] = binding = group.scope.get(variable, unbound)
-                columns[binding.name], places[binding.name] = value, token
+                project(variable, value, token)
         return columns, scope, places
 
     def _order(self) -> tuple[Ordering, ...]:

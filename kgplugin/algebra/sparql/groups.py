@@ -5,13 +5,14 @@ from contextlib import contextmanager
 
 from kgplugin.algebra.expressions import Iri, Literal
 from kgplugin.algebra.patterns import Bind, Data
+from kgplugin.algebra.sparql.options import OptionReader
 from kgplugin.algebra.sparql.scopes import Group
-from kgplugin.algebra.sparql.triples import TripleReader
+from kgplugin_connectors.values import NAMESPACE
 
 _KEYWORDS = ("{", "FILTER", "OPTIONAL", "MINUS", "BIND", "VALUES")
 
 
-class GroupReader(TripleReader):
+class GroupReader(OptionReader):
     def subquery(self) -> None:
         raise NotImplementedError
 
@@ -37,6 +38,20 @@ class GroupReader(TripleReader):
                 with self.back_at(position):
                     group.goals += self.filters(self.primary())
         return group
+
+    def unwrapped(self, group: Group) -> None:
+        """Reads a query's pattern. Virtuoso puts all of a SERVICE's inside GRAPH <its FROM>."""
+        end = self.closers.get(self.position)
+        wraps = self.federated and self.peek(1).key == "GRAPH" and self.peek(2).kind != "variable"
+        inner_end = self.closers.get(self.position + 3, 0) if wraps else 0
+        if not inner_end or inner_end + 1 + (self.tokens[inner_end + 1].key == ".") != end:
+            self.braced(group)
+            return
+        self.position += 2
+        if self.iri().id.startswith(NAMESPACE):
+            raise self.error("written links are not in the snapshot. Ask the store.", self.peek(-1))
+        self.braced(group)
+        self.position = end + 1
 
     def _part(self) -> None:
         group = self.group

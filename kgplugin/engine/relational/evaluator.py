@@ -61,7 +61,7 @@ class Evaluator:
         return self._apply(expression, [self.values(a, table) for a in expression.arguments], table)
 
     def _apply(self, call: Call, arguments: list[Values], table: Table) -> Values:
-        self.run.deadline.check()
+        self.run.limits.check_time()
         context = Context(self.run.lexicon, len(table), self.strict)
         try:
             return self.run.functions[call.function](context, *arguments)

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kgplugin.algebra.expressions import Names
-from kgplugin.algebra.patterns import Bind, Data, Goal, Select, Unwind, bound_by
-from kgplugin.engine.relational.joiner import Joiner
-from kgplugin.engine.search.goals import flattened
+from kgplugin.algebra.patterns import Bind, Data, Goal, Link, Select, Unwind, bound_by
+from kgplugin.arrays import Ints, distinct
+from kgplugin.engine.limits import NARROW
+from kgplugin.engine.search.goals import domain, flattened, is_exact
 from kgplugin.engine.search.searcher import Searcher
 from kgplugin.engine.table import UNIT, Table
 from kgplugin_connectors.errors import QueryError
@@ -27,19 +28,19 @@ class Anchored:
     sample: bool
 
     @classmethod
-    def of(cls, joiner: Joiner, select: Select, sample: bool) -> "Anchored":
+    def of(cls, searcher: Searcher, select: Select, sample: bool) -> "Anchored":
         goals, given = flattened(select.goals), list[Goal]()
         for goal in goals:
             gives = isinstance(goal, Data | Unwind) or (isinstance(goal, Bind) and not goal.lenient)
             given += [goal] * (gives and goal.needs <= bound_by(given))
-        names = bound_by(given)
-        anchors = joiner.solve(tuple(given), UNIT, names, True).best(names)
-        if len(anchors) > MOST_ANCHORS:
-            raise QueryError(
-                f"The query has {len(anchors):,} combinations of VALUES or UNWIND to predict for, "
-                f"and the limit is {MOST_ANCHORS:,}. Split it, or use --top 0."
-            )
-        return cls(anchors, [goal for goal in goals if goal not in given], select.reads, sample)
+        names, rest = bound_by(given), [goal for goal in goals if goal not in given]
+        anchors = searcher.joiner.solve(tuple(given), UNIT, names, True).best(names)
+        _check_count(len(anchors))
+        for name in (name for name in select.anchors if name not in names):
+            values = _fitting(searcher, name, rest, frozenset(anchors.columns))
+            _check_count(len(anchors) * len(values))
+            anchors = anchors.join(Table.of({name: values}))
+        return cls(anchors, rest, select.reads, sample)
 
     def search(self, searcher: Searcher, enough: int, sift: Callable[[Table], Table]) -> Table:
         """Guessed rows, numbered by ANCHOR. If too few of an anchor's last, it looks wider."""
@@ -70,3 +71,23 @@ class Anchored:
         if len(self.anchors) > 1 and not searcher.reach.complete:
             rows = rows.take(slice(8 * searcher.reach.width))
         return rows.bind({ANCHOR: np.full(len(rows), anchor)})
+
+
+def _check_count(anchors: int) -> None:
+    if anchors > MOST_ANCHORS:
+        raise QueryError(
+            f"The query has {anchors:,} anchors to predict for, and the limit is "
+            f"{MOST_ANCHORS:,}. Split its VALUES or UNWIND, if it has any. {NARROW}"
+        )
+
+
+def _fitting(searcher: Searcher, name: str, goals: list[Goal], bound: Names) -> Ints:
+    """The entities that could give a row, each as if a caller had written it in."""
+    run = searcher.joiner.run
+    exact = [goal for goal in goals if is_exact(run, goal)]
+    allowed = domain(searcher.joiner, name, goals, exact, UNIT, bound)
+    entities = run.facts.entities if allowed is None else distinct(allowed)
+    for link in goals:
+        if isinstance(link, Link) and link not in exact and name in link.ends:
+            entities = searcher.guesser.fitting(link, link.ends.index(name), entities)
+    return entities

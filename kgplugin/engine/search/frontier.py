@@ -234,10 +234,9 @@ class Frontier:
         domains = {name: self._domain(name) for name in {n for link in links for n in link.ends}}
         for link in links:
             for side, name in enumerate(link.ends):
-                stored, allowed = self._run.pairs(link).ends[side], domains[name]
+                allowed = domains[name]
                 entities = self._run.facts.entities if allowed is None else distinct(allowed)
-                usual = self.steps.guesser.askable(link, side, entities)
-                options.append((name, entities[usual | np.isin(entities, stored)]))
+                options.append((name, self.steps.guesser.fitting(link, side, entities)))
         name, entities = min(options, key=lambda option: len(option[1]))
         if len(entities) > self.steps.reach.sources:
             self.steps = replace(self.steps, reach=self.steps.reach.unanchored())

@@ -8,7 +8,7 @@ import numpy as np
 
 from kgplugin.algebra.patterns import Link
 from kgplugin.arrays import Bools, Doubles, Floats, Ints, distinct, run_starts
-from kgplugin.engine.limits import check_cost, check_rows, cost_of
+from kgplugin.engine.limits import check_rows, cost_of
 from kgplugin.engine.run import Run
 from kgplugin.engine.search.reach import Reach
 from kgplugin.engine.table import Table
@@ -45,7 +45,7 @@ class Guesser:
             estimate, self.estimate = self.estimate, None
             estimate()
         if self.limited:
-            check_cost(cost_of(self.questions, self.run.terms.entities))
+            self.run.limits.check_cost(cost_of(self.questions, self.run.terms.entities))
 
     def askable(self, link: Link, side: int, terms: Ints) -> Bools:
         """Which of them the model could give the link, at that end."""
@@ -53,6 +53,12 @@ class Guesser:
         marks = fits[0] if len(fits) == 1 else np.any(fits, axis=0)
         found: Bools = marks.take(terms, mode="clip") & (terms >= 0) & (terms < len(marks))
         return found
+
+    def fitting(self, link: Link, side: int, terms: Ints) -> Ints:
+        """Those that have the link at that end, or could."""
+        return terms[
+            self.askable(link, side, terms) | (self.run.pairs(link).sizes(side, terms) > 0)
+        ]
 
     def promise(self, link: Link, side: int, sources: Ints) -> Doubles:
         """How usual it is for each to have one more answer."""
@@ -103,7 +109,7 @@ class Guesser:
             self._spend(link, len(sources))
             full = []
             for start in range(0, len(sources), _QUESTIONS_A_CALL):
-                self.run.deadline.check()
+                self.run.limits.check_time()
                 asking = sources[start : start + _QUESTIONS_A_CALL]
                 owners, answers, chances = self.model.best(
                     asking, directed, width, floor, among, quick
@@ -128,7 +134,7 @@ class Guesser:
         chances = np.empty((len(pairs.directed), len(near)), np.float32)
         bounds = [*firsts[::_QUESTIONS_A_CALL].tolist(), len(near)]
         for part in map(slice, bounds, bounds[1:]):
-            self.run.deadline.check()
+            self.run.limits.check_time()
             chances[:, part] = [
                 self.model.of(near[part], d ^ side, far[part]) for d in pairs.directed
             ]

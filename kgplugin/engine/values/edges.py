@@ -9,6 +9,7 @@ from kgplugin.arrays import Bools, Doubles, Floats, Ints
 from kgplugin.engine.limits import check_rows
 from kgplugin.engine.values.columns import NULL
 from kgplugin.engine.values.terms import Terms
+from kgplugin.results import Node
 from kgplugin_connectors.records import Column
 
 FIRST_GUESS, FIRST_CHAIN = 1 << 36, 1 << 37
@@ -85,11 +86,14 @@ class EdgeBook:
         identities[guessed] = -2 - (relations * entities + heads) * entities - tails
         return identities
 
-    def spell(self, edges: Ints) -> list[list[str]]:
+    def spell(self, edges: Ints, nodes: bool = False) -> list[list[Any]]:
         """The heads, the relations and the tails."""
         graph, links = self._graph, self.links(edges).T
-        parts = graph.entities, graph.relations, graph.entities
-        return [part.spell(codes) for part, codes in zip(parts, links, strict=True)]
+        heads, tails = (graph.entities.spell(codes) for codes in links[::2])
+        relations = graph.relations.spell(links[1])
+        if nodes:
+            return [list(map(Node, heads)), relations, list(map(Node, tails))]
+        return [heads, relations, tails]
 
     def properties(self, edges: Ints) -> Column:
         """As JSON, or empty."""

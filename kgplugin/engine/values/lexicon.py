@@ -15,6 +15,7 @@ from kgplugin.engine.values import columns
 from kgplugin.engine.values.columns import LIST, MAP, NULL, PATH, Spelt, Values
 from kgplugin.engine.values.edges import FIRST_GUESS, EdgeBook
 from kgplugin.engine.values.terms import Terms
+from kgplugin.results import Node
 from kgplugin_connectors import values as spelling
 
 # Kind, whole, real, text, tag; then the terms inside a container. A map's alternate with its keys.
@@ -157,7 +158,7 @@ class Lexicon:
         return self.of_python([_revived(item) for item in items])
 
     def of_python(self, items: Sequence[Any]) -> Ints:
-        scalars: list[Literal | None] = []
+        scalars: list[Iri | Literal | None] = []
 
         def gather(item: Any) -> None:
             if isinstance(item, Mapping):
@@ -165,6 +166,8 @@ class Lexicon:
             elif isinstance(item, list | tuple):
                 for part in item:
                     gather(part)
+            elif isinstance(item, Node):
+                scalars.append(Iri(item.id))
             else:
                 is_spelt = item is None or isinstance(item, Literal)
                 scalars.append(item if is_spelt else Literal(*spelling.spell(item)))
@@ -182,23 +185,30 @@ class Lexicon:
 
         return np.array([build(item) for item in items], np.int64)
 
-    def plain(self, terms: Ints) -> list[Any]:
-        """Ids and JSON values."""
+    def plain(self, terms: Ints, nodes: bool = False) -> list[Any]:
+        """Ids and JSON values. With `nodes`, an entity is a Node."""
         if not len(terms) or (terms.min() >= 0 and terms.max() < self.terms.entities):
-            return self.terms.graph.entities.spell(terms)
+            ids = self.terms.graph.entities.spell(terms)
+            return list(map(Node, ids)) if nodes else ids
         unique, which = np.unique(terms, return_inverse=True)
         values = self.values(unique)
         spelt = list(map(spelling.plain, values.text.to_pylist(), values.tag.to_pylist()))
         for row in np.flatnonzero(values.are(columns.UNBOUND)):
             spelt[row] = None
+        for row in np.flatnonzero(nodes & (unique >= 0) & (unique < self.terms.entities)):
+            spelt[row] = Node(spelt[row])
         rows = np.flatnonzero(values.are(columns.EDGE))
         properties = self.edges.properties(unique[rows]).to_pylist()
-        for row, *ends, held in zip(rows, *self.edges.spell(unique[rows]), properties, strict=True):
+        parts = self.edges.spell(unique[rows], nodes)
+        for row, *ends, held in zip(rows, *parts, properties, strict=True):
             spelt[row] = dict(zip(_EDGE_KEYS, (*ends, json.loads(held or "{}")), strict=True))
         made = values.are(LIST | MAP | PATH) & (unique >= self.terms.count)
         if made.any():
             owners, items = self.items(values.only(made), LIST | MAP | PATH)
-            inner, bounds = self.plain(items), owners.searchsorted(np.arange(len(unique) + 1))
+            inner, bounds = (
+                self.plain(items, nodes),
+                owners.searchsorted(np.arange(len(unique) + 1)),
+            )
             for row in np.flatnonzero(made):
                 part = inner[bounds[row] : bounds[row + 1]]
                 is_map = values.kind[row] == MAP
