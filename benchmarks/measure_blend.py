@@ -15,7 +15,7 @@ from kgplugin import Workspace
 from kgplugin.models.probability import odds_factor
 
 GRAPHS = ("fb15k-237", "wn18rr", "codex-m", "codex-s", "umls")
-HOLDOUT_SPLITS = {"codex-s": 5, "codex-m": 3}
+HOLDOUT_SPLITS = {"codex-s": 5, "codex-m": 2}
 BANDS = [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9]
 
 

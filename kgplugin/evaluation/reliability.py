@@ -29,8 +29,10 @@ def reliability(exam: Exam, model: LinkModel) -> list[dict[str, Any]]:
         bands = _EDGES.searchsorted(scores, side="right") - 1
         columns = weights > 0, weights, weights * scores, weights * test.holds(links)
         sums += [np.bincount(bands, column, len(_EDGES)) for column in columns]
+    seen, validating = (np.isin(part[:, 1], relations).sum() for part in (exam.seen, exam.valid))
+    missing = validating + len(exam.test)
     # A link that is not a validation link is a test link with these odds, for each odds of 1.
-    thinning = odds_factor(len(exam.test), max(1, np.isin(exam.seen[:, 1], relations).sum()))
+    thinning = odds_factor(missing, max(1, seen)) * len(exam.test) / missing
     return [
         {
             "from": edge,

@@ -18,9 +18,11 @@ MISSING = 1 / 9
 def odds_factor(missing: Any, seen: Any) -> Any:
     """How far lacking that many links multiplies the odds, against lacking the share MISSING.
 
-    It goes by missing links for each one seen, since evidence too is in proportion to those seen.
+    The odds grow with the share missing. Evidence, which mostly rests on two links, also thins
+    with the square of the share seen, so that the same evidence then means more.
     """
-    return missing / seen * (1 - MISSING) / MISSING
+    share = missing / (missing + seen)
+    return share / MISSING * ((1 - MISSING) / (1 - share)) ** 2
 
 
 @dataclass(frozen=True)

@@ -66,8 +66,10 @@ class Phrases:
                     "title": f"The likeliest missing {shown('relations', relation)} links",
                     "cypher": f"MATCH (a)-[:{self._cypher('relations', relation)}]->(b)\n"
                     "WHERE _predicted\nRETURN a, b",
-                    "sparql": f"SELECT ?a ?b WHERE {{\n  ?a {self._sparql('relations', relation)} "
-                    "?b .\n  FILTER(?_predicted)\n}",
+                    "sparql": _prefixed(
+                        f"SELECT ?a ?b WHERE {{\n  ?a {self._sparql('relations', relation)} "
+                        "?b .\n  FILTER(?_predicted)\n}"
+                    ),
                 }
 
     def _telling_head(self, relation: int, model: LinkModel | None) -> int:
@@ -101,7 +103,7 @@ class Phrases:
         return {
             "title": title,
             "cypher": f"{cypher}\nRETURN DISTINCT answer",
-            "sparql": f"SELECT DISTINCT ?answer WHERE {{\n{sparql}}}",
+            "sparql": _prefixed(f"SELECT DISTINCT ?answer WHERE {{\n{sparql}}}"),
         }
 
     def _sparql(self, kind: Kind, code: int) -> str:
@@ -136,6 +138,13 @@ class Phrases:
             return self.names.lookup(kind, name)
         except UnknownNameError:  # several have the name
             return -1
+
+
+def _prefixed(sparql: str) -> str:
+    """With its first namespace as the empty prefix."""
+    if not (found := re.search(r"<(\w+://[^>]*[/#])\w+>", sparql)):
+        return sparql
+    return f"PREFIX : <{found[1]}>\n" + re.sub(rf"<{re.escape(found[1])}(\w+)>", r":\1", sparql)
 
 
 def _identifier(name: str) -> str:

@@ -50,5 +50,5 @@ export async function fill(place, make) {
   turns.set(place, turn);
   const children = await (async () => make())().catch(problem);
   if (turns.get(place) !== turn) return;
-  place.replaceChildren(...[children].flat(2).filter(Boolean));
+  place.replaceChildren(...[children].flat(Infinity).filter(Boolean));
 }

@@ -5,12 +5,14 @@ import { svg } from "./dom.js";
 const WIDTH = 600;
 const [LETTER, NODE_HEIGHT, LONGEST] = [7.4, 26, 22];
 
+const LENGTHS = { predicted: 1.7, stored: 1.2, support: 1 };
+
 const clipped = (text) => (text.length > LONGEST ? `${text.slice(0, LONGEST - 1)}…` : text);
 const tailOf = (text) => (text.length > LONGEST ? `…${text.slice(1 - LONGEST)}` : text);
 
 function hops(count, pairs) {
-  const far = Array.from({ length: count }, (_, a) => Array.from({ length: count }, (_, b) => (a === b ? 0 : 3)));
-  for (const [a, b] of pairs) if (a !== b) far[a][b] = far[b][a] = 1;
+  const far = Array.from({ length: count }, (_, a) => Array.from({ length: count }, (_, b) => (a === b ? 0 : 4)));
+  for (const [a, b, length] of pairs) if (a !== b) far[a][b] = far[b][a] = Math.min(far[a][b], length);
   for (const via of far.keys())
     for (const a of far.keys()) for (const b of far.keys()) far[a][b] = Math.min(far[a][b], far[a][via] + far[via][b]);
   return far;
@@ -71,7 +73,7 @@ function arrow(edge, from, to, bend) {
     svg("title", {}, edge.label),
     svg("path", { d: `M${start} Q${control} ${end}` }),
     svg("polygon", { points: "1,0 -9,-4.5 -9,4.5", transform: `translate(${end}) rotate(${angle})` }),
-    svg("text", { x, y }, tailOf(edge.label)),
+    svg("text", { x, y: Math.abs(end[1] - start[1]) < Math.abs(end[0] - start[0]) / 4 ? y - 11 : y }, tailOf(edge.label)),
   );
 }
 
@@ -79,7 +81,7 @@ function arrow(edge, from, to, bend) {
 export function drawing(edges, nameOf) {
   const ids = [...new Set(edges.flatMap((edge) => [edge.head, edge.tail]))];
   const pairs = edges.map((edge) => [ids.indexOf(edge.head), ids.indexOf(edge.tail)]);
-  const points = positions(ids.length, pairs);
+  const points = positions(ids.length, pairs.map((pair, n) => [...pair, LENGTHS[edges[n].kind]]));
   const labels = ids.map((id) => clipped(nameOf(id)));
   const halves = labels.map((label) => 12 + (LETTER * label.length) / 2);
   const depth = Math.max(...points.map(([, y]) => y)) - Math.min(...points.map(([, y]) => y));
