@@ -1,18 +1,23 @@
 """Real servers for the benchmarks and the tests, started through deploy/local."""
 
 import gzip
+import json
 import os
 import secrets
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
 
+import httpx
 import neo4j
 
 ROOT = Path(__file__).resolve().parent.parent
+# Inherited, these would point the servers at a service of the user's.
+OWN_SETTINGS = {f"KGPLUGIN_{name}" for name in ("URL", "READ_TOKEN", "WRITE_TOKEN", "TIMEOUT")}
 
 
 def free_port():
@@ -22,29 +27,84 @@ def free_port():
 
 
 @contextmanager
-def server(name, folder, ready, **environment):
-    """Yields the port once the server's log shows the text `ready`."""
-    port, log = free_port(), Path(f"{folder}.log")
-    command = [sys.executable, ROOT / "deploy/local", name, "--port", str(port), "--dir", folder]
-    with log.open("w") as output:
+def running(command, log, ready, **environment):
+    """Yields the process once its log shows the text `ready`."""
+    ours = {key: value for key, value in os.environ.items() if key not in OWN_SETTINGS}
+    with Path(log).open("w") as output:
         process = subprocess.Popen(
-            command, stdout=output, stderr=subprocess.STDOUT, env=os.environ | environment
+            [sys.executable, *map(str, command)],
+            stdout=output,
+            stderr=subprocess.STDOUT,
+            env=ours | environment,
         )
     try:
-        deadline = time.monotonic() + 400  # the first start downloads Neo4j
-        while ready not in log.read_text():
+        deadline = time.monotonic() + 400  # a first start downloads the server
+        while ready not in Path(log).read_text():
             if process.poll() is not None or time.monotonic() > deadline:
-                raise RuntimeError(f"{name} did not start:\n{log.read_text()}")
-            time.sleep(0.1)
-        yield port
+                raise RuntimeError(f"{command} did not start:\n{Path(log).read_text()}")
+            time.sleep(0.05)
+        yield process
     finally:
         process.terminate()
         process.wait(60)
 
 
+@contextmanager
+def server(name, folder, ready, *options, **environment):
+    """Yields the port."""
+    port = free_port()
+    command = [ROOT / "deploy/local", name, "--port", port, "--dir", folder, *options]
+    with running(command, f"{folder}.log", ready, **environment):
+        yield port
+
+
+class Service(httpx.Client):
+    """A client of `kgplugin serve`, which also has its process and its log."""
+
+    def __init__(self, process, log):
+        self.process, self._log = process, log
+        self.url = next(line["url"] for line in self.log() if line["event"] == "listening")
+        super().__init__(base_url=self.url, timeout=300, trust_env=False)
+
+    def log(self):
+        return [json.loads(line) for line in self._log.read_text().splitlines()]
+
+    def ask(self, verb, status=200, **body):
+        reply = self.post(f"/v1/{verb}", json=body)
+        assert reply.status_code == status, reply.text
+        return reply.json()
+
+    def job(self, verb, state="done", **body):
+        job = self.ask(f"{verb}?wait=280", 202, **body)
+        assert job["state"] == state, job
+        return job["result"] or job["error"]
+
+
+@contextmanager
+def service(workspace, *options, **environment):
+    with tempfile.TemporaryDirectory() as scratch:
+        log = Path(scratch, "service.log")
+        command = ["-m", "kgplugin", "-w", workspace, "serve", "--port", 0, *options]
+        with (
+            running(command, log, '"listening"', **environment) as process,
+            Service(process, log) as client,
+        ):
+            yield client
+
+
 class Neo4j:
-    def __init__(self, url, password, driver):
-        self.url, self.password, self.driver = url, password, driver
+    def __init__(self, url, password, driver, home):
+        self.url, self.password, self.driver, self.home = url, password, driver, home
+
+    def configure(self, **settings):
+        """Tells the procedures where the service is."""
+        lines = (f"KGPLUGIN_{name.upper()}={value}\n" for name, value in settings.items())
+        (self.home / "conf/kgplugin.conf").write_text("".join(lines))
+
+    def load_script(self, path):
+        for statement in path.read_text().split(";\n"):
+            if statement.strip():
+                self.run(statement)
 
     def run(self, text, /, **parameters):
         with self.driver.session() as session:
@@ -74,10 +134,12 @@ class Neo4j:
 
 
 @contextmanager
-def neo4j_server(folder):
+def neo4j_server(folder, *options, **environment):
     password = secrets.token_urlsafe(12)
-    with server("neo4j", folder, "Started.", NEO4J_PASSWORD=password) as port:
+    with server(
+        "neo4j", folder, "Started.", *options, NEO4J_PASSWORD=password, **environment
+    ) as port:
         url = f"bolt://127.0.0.1:{port}"
-        options = {"auth": ("neo4j", password), "notifications_min_severity": "OFF"}
-        with neo4j.GraphDatabase.driver(url, **options) as driver:
-            yield Neo4j(url, password, driver)
+        login = {"auth": ("neo4j", password), "notifications_min_severity": "OFF"}
+        with neo4j.GraphDatabase.driver(url, **login) as driver:
+            yield Neo4j(url, password, driver, folder)

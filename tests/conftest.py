@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, settings
 
 from kgplugin import Workspace
 from kgplugin.cli.main import main
-from local_servers import neo4j_server
+from local_servers import neo4j_server, service
 
 settings.register_profile(
     "seeded",
@@ -74,6 +74,15 @@ def world_store(world, world_file, tmp_path):
     return tmp_path / "store"
 
 
+@pytest.fixture(scope="session")
+def api(_trained_world, tmp_path_factory):
+    """A service on the trained world, with no tokens, for tests that change nothing."""
+    folder = shutil.copytree(_trained_world, tmp_path_factory.mktemp("served") / "workspace")
+    with service(folder) as running:
+        running.workspace = Workspace(folder)
+        yield running
+
+
 @pytest.fixture
 def cli(tmp_path):
     def run(*arguments, status=0):
@@ -88,9 +97,13 @@ def cli(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def _neo4j(tmp_path_factory):
+def java():
     if not os.environ.get("CI") and not (shutil.which("java") and shutil.which("mvn")):
-        pytest.skip("Neo4j needs a JDK (17 or 21) and Maven")
+        pytest.skip("Neo4j and Fuseki need a JDK (17 or 21) and Maven")
+
+
+@pytest.fixture(scope="session")
+def _neo4j(java, tmp_path_factory):
     with neo4j_server(tmp_path_factory.mktemp("neo4j") / "home") as database:
         yield database
 

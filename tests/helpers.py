@@ -1,3 +1,5 @@
+import time
+
 import numpy as np
 from hypothesis import strategies as st
 
@@ -100,3 +102,12 @@ def contents(folder):
     """Every file's bytes, to show that a failed command changed nothing."""
     files = (path for path in folder.rglob("*") if path.is_file() and path.parent.name != "locks")
     return {path: path.read_bytes() for path in files}
+
+
+def eventually(holds):
+    """Waits for another process. The deadline only keeps a failure from hanging."""
+    deadline = time.monotonic() + 120
+    while not (found := holds()):
+        assert time.monotonic() < deadline, "it never came true"
+        time.sleep(0.03)
+    return found

@@ -50,9 +50,7 @@ def main_job(cli, database, query, columns, train, write):
 
 
 def test_the_main_job_on_movies(cli, neo4j, data):
-    for statement in (data / "neo4j/movies/movies.cypher").read_text().split(";\n"):
-        if statement.strip():
-            neo4j.run(statement)
+    neo4j.load_script(data / "neo4j/movies/movies.cypher")
     query = (
         "MATCH (:Person {name: 'Tom Hanks'})-[:ACTED_IN]->(m:Movie)<-[:ACTED_IN]-(p) RETURN p.name"
     )

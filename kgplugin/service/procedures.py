@@ -113,8 +113,6 @@ def add_routes(app: FastAPI, service: Service) -> None:
         incoming = options.pop("direction") == "INCOMING"
         options["type"] = options.pop("label")
         end, far = ("tails", "head") if incoming else ("heads", "tail")
-        if len(ids) > schemas.MOST_ENTITIES:
-            raise UsageError(f"Ask about at most {schemas.MOST_ENTITIES:,} nodes at once.")
         found = await service.predict_each(
             request, exchange.version, end, ids, relation=relation, **options
         )

@@ -16,9 +16,6 @@ from kgplugin.options import (
     TrainOptions,
 )
 
-MOST_ENTITIES = 1_000  # in one request
-Entities = Annotated[list[str], Field(max_length=MOST_ENTITIES)]
-
 
 class Body(Options):
     model_config = ConfigDict(defer_build=False)  # FastAPI misreads a model that is not built
@@ -33,9 +30,9 @@ class Ranked(RowOptions, Modelled):
 
 
 class Predict(Ranked):
-    head: str | Entities | None = None
+    head: str | list[str] | None = None
     relation: str | None = None
-    tail: str | Entities | None = None
+    tail: str | list[str] | None = None
     type: str | None = None
 
 

@@ -11,7 +11,7 @@ from kgplugin.service.settings import Settings
 from kgplugin.service.telemetry import Metrics
 from kgplugin.service.versions import Version, Versions
 
-_MOST_QUICK_ROWS = 100
+_MOST_ENTITIES, _MOST_QUICK_ROWS = 1_000, 100
 
 
 class Service:
@@ -37,6 +37,8 @@ class Service:
     async def predict_each(
         self, request: Request, version: Version, end: str, entities: list[str], **options: Any
     ) -> list[Rows]:
+        if len(entities) > _MOST_ENTITIES:
+            raise UsageError(f"A list may have at most {_MOST_ENTITIES:,} entities. Split it.")
         self.check_rows(len(entities) * options["top"])
         question = Question(version.workspace, end, tuple(options.items()))
         if len(entities) == 1 and options["top"] <= _MOST_QUICK_ROWS and not options["explain"]:

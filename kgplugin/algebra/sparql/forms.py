@@ -173,7 +173,7 @@ class SparqlReader(GroupReader):
             scope[variable], columns[binding.name], places[binding.name] = binding, value, token
 
         if items is None:
-            for variable in (v for v in group.scope if v.startswith("?")):
+            for variable in filter(self.is_visible, group.scope):
                 project(variable, group.value(variable), self.peek())
             return columns, scope, places
         with self.back_at(items):

@@ -1,5 +1,6 @@
 """Options as triples about `kg:query`, for callers that send nothing but a pattern."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +14,7 @@ from kgplugin_connectors.errors import suggestion
 from kgplugin_connectors.values import NAMESPACE
 
 _SUBJECT = Iri(NAMESPACE + "query")
+_RANDOM = re.compile(r"\?[0-9a-f]{24,32}")
 _SETTINGS = {"top": "top", "minScore": "min_score", "model": "model", "beam": "beam"}
 _MARKS = {"score": SCORE, "predicted": PREDICTED, "evidence": EVIDENCE}
 _OPTIONS = [*_SETTINGS, *_MARKS, "for"]
@@ -24,6 +26,10 @@ class OptionReader(TripleReader):
         self.federated, self._has_options = federated, False
         self._settings: dict[str, Any] = {}
         self._anchors: dict[str | None, Token] = {}  # None where a caller wrote the value in
+
+    def is_visible(self, variable: str) -> bool:
+        """Whether `*` shows it. Oxigraph sends a blank node, or a path's stop, as random digits."""
+        return variable.startswith("?") and not (self.federated and _RANDOM.fullmatch(variable))
 
     def add(self, triple: Triple) -> None:
         subject, verb, target = triple
