@@ -17,6 +17,7 @@ import torch
 import measure_blend
 import measure_models
 import measure_queries
+import measure_service
 import measure_stores
 from bench import Bench
 from kgplugin.training.softmax import has_bfloat16
@@ -48,6 +49,8 @@ MEASUREMENTS = {
     **for_each(measure_queries.GRAPHS, measure_queries.queries),
     **for_each(measure_queries.GRAPHS, measure_queries.negations),
     "latency": measure_queries.latency,
+    "service": measure_service.latency,
+    "load": measure_service.load,
 }
 
 

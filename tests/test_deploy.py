@@ -69,7 +69,7 @@ def test_a_running_service_takes_up_the_nightly_job(cli, save, tmp_path):
         subprocess.run([sys.executable, "-c", script], check=True, env={})
         for command in nightly:
             cli(*command)
-        running.headers |= {"Authorization": f"Bearer {TOKEN}", "Host": "kgplugin:7433"}
+        running.headers.update({"Authorization": f"Bearer {TOKEN}", "Host": "kgplugin:7433"})
         eventually(lambda: running.get("/health").json()["ready"])
         assert (
             running.ask("predict", head="e1", relation="next")["version"]

@@ -59,10 +59,13 @@ def whole_job(database, data, folder, version="", **training):
     assert [0 < score < 1 for _, score, predicted, _ in rows if predicted] == [True] * 3
 
     how = {"minScore": 0.01, "top": 1}
-    listed = run("CALL kg.write.stream($how) YIELD head, relation, tail", how=how)
+    listed = run(
+        "CALL kg.write.stream($how) YIELD head, relation, tail RETURN elementId(head), relation, elementId(tail)",
+        how=how,
+    )
     [[name, written]] = run("CALL kg.write($how) YIELD run, written", how=how)
-    found = run("MATCH (a)-[r:PREDICTED]->(b) RETURN a, r.relation, b")
-    assert set(map(tuple, found)) == set(map(tuple, listed))
+    found = run("MATCH (a)-[r:PREDICTED]->(b) RETURN elementId(a), r.relation, elementId(b)")
+    assert sorted(found) == sorted(listed)
     assert written == len(found) > 0
     assert run("CALL kg.undo($run) YIELD removed", run=name) == [[written]]
     assert run("MATCH ()-[r]->() RETURN count(r)") == [[253]]

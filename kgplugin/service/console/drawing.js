@@ -5,7 +5,7 @@ import { svg } from "./dom.js";
 const WIDTH = 600;
 const [LETTER, NODE_HEIGHT, LONGEST] = [7.4, 26, 22];
 
-const LENGTHS = { predicted: 1.7, stored: 1.2, support: 1 };
+const LENGTHS = { predicted: 1.3, stored: 1, support: 1.1 };
 
 const clipped = (text) => (text.length > LONGEST ? `${text.slice(0, LONGEST - 1)}…` : text);
 const tailOf = (text) => (text.length > LONGEST ? `…${text.slice(1 - LONGEST)}` : text);
@@ -30,7 +30,7 @@ function positions(count, pairs) {
         const sum = [0, 0, 0];
         points.forEach((other, b) => {
           if (a === b) return;
-          const [weight, gap] = [far[a][b] ** -2, Math.hypot(point[0] - other[0], point[1] - other[1]) || 1e-6];
+          const [weight, gap] = [far[a][b] ** -4, Math.hypot(point[0] - other[0], point[1] - other[1]) || 1e-6];
           for (const axis of [0, 1]) sum[axis] += weight * (other[axis] + (far[a][b] * (point[axis] - other[axis])) / gap);
           sum[2] += weight;
           stress += weight * (gap - far[a][b]) ** 2;

@@ -54,7 +54,7 @@ export function showEvidence(place, evidence, model) {
     return [
       heading,
       drawing(drawn, name),
-      quiet(`Solid links are stored, and dashed ones predicted.${paths.length ? " Thin ones support the prediction." : ""}`),
+      quiet(`Solid links are stored, dashed ones predicted${paths.length ? ", and thin ones in support" : ""}.`),
       evidence.length > MOST_DRAWN && quiet(`These are the first ${MOST_DRAWN} of ${count(evidence.length)} links.`),
       guesses.map((edge, n) => reasons(edge, explanations[n], name)),
     ];
