@@ -69,7 +69,8 @@ class Options(BaseModel):
             return {} if given is None or given is True else given
         given = {str(key).replace("-", "_"): value for key, value in given.items()}
         for key in given.keys() - cls.model_fields.keys():
-            remedy = suggestion(key, cls.model_fields, f"Use {', '.join(cls.model_fields)}.")
+            known = ", ".join(cls.model_fields)
+            remedy = suggestion(key, cls.model_fields, f"Use {known}." if known else "Remove it.")
             raise ValueError(f"unknown key {key!r}. {remedy}")
         return given
 
@@ -211,7 +212,7 @@ def described(fault: Mapping[str, Any], where: str = "") -> str:
     if fault["type"] == "missing":
         cause = "this key is needed; add it" if place else "the options are missing; give them"
     elif fault["type"] in ("model_type", "model_attributes_type"):
-        cause = "expected keys and values, such as `key: value` lines"
+        cause = "expected keys and values, such as `key: value`"
     elif fault["type"] == "string_pattern_mismatch":
         cause = "use at most 64 letters, digits, dots, hyphens and underscores"
     elif not cause.endswith((".", "?")):

@@ -57,6 +57,11 @@ def test_examples_completion_results_and_evidence(browser, api):
             expect(page.locator("#completions li").first).to_contain_text(offer)
             page.press("#editor", "Tab")
         assert page.input_value("#editor") == 'MATCH ({id: "Colombia"})-[:language'
+        page.fill("#editor", "")
+        page.locator("#editor").press_sequentially("SELECT * { :Peru")
+        expect(page.locator("#completions li").first).to_contain_text("Peru")
+        page.press("#editor", "Enter")
+        assert page.input_value("#editor") == "SELECT * { :Peru\n"
 
         text = "MATCH ({id: 'Peru'})-[:borders]->(c)-[:capital]->(city) RETURN city"
         stored = len(api.workspace.query(text, top=0))

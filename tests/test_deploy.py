@@ -58,7 +58,7 @@ def test_a_running_service_takes_up_the_nightly_job(cli, save, tmp_path):
     source = save("graph.tsv", "".join(f"e{n}\tnext\te{(n + 1) % 12}\n" for n in range(12)))
 
     def filled(command):
-        return [re.sub(r"\$[({]SOURCE[)}]", str(source), word) for word in command]
+        return [re.sub(r"\$\(?SOURCE\)?", str(source), word) for word in command]
 
     serving, *nightly = map(filled, commands()["kubernetes"])
     assert nightly == list(map(filled, commands()["systemd"]))[:2]

@@ -165,6 +165,11 @@ def test_a_guess_comes_only_on_request(api):
     marked = ask(api, "SELECT ?_predicted ?l ?_evidence { :Colombia :language ?l }").json()
     assert marked["head"]["vars"] == ["_predicted", "l", "_evidence"]
     assert json.loads(marked["results"]["bindings"][0]["_evidence"]["value"])[0]["predicted"]
+    assert languages("SELECT ?l { :Peru :language ?l FILTER(?_predicted) }") == 10
+    assert (
+        languages("SELECT ?l { :Peru :language ?l . kg:query kg:top 2 ; kg:predicted true }") == 2
+    )
+    assert "needs kg:minScore" in ask(api, "ASK { :Peru :language ?l . kg:query kg:top 1 }").text
     question = "ASK { :Colombia :language :Spanish %s }"
     assert [
         ask(api, question % more).json()["boolean"] for more in ("", ". kg:query kg:minScore 0.01")
@@ -321,6 +326,10 @@ def test_a_real_store_joins_its_own_data_with_predictions(api, java, tmp_path, s
             assert sum(("guessed", "true") in row for row in joined) == (
                 8 if OPTIONS in body else 0
             )
+        many = " ".join(f":Atlantis{n}" for n in range(100))  # so long that Fuseki posts it
+        text = f"SELECT * {{ SERVICE <{api.url}/sparql> {{ VALUES ?c {{ :Peru {many} }} ?c :capital ?l }} }}"
+        assert len(rows_of(own.post(asking, data={"query": PREFIXES + text}))) == 1
+    assert {line["level"] for line in api.log()} == {"info"}
 
 
 def test_rdflib_and_sparqlwrapper_work_unchanged(api, world_file):

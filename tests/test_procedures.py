@@ -142,6 +142,12 @@ def test_links_made_and_nodes_deleted_since_the_sync_are_left_out(movies):
         own.run(KEANU + "MATCH (p)-[r]->(:Movie {title: 'The Matrix'}) DELETE r")
         gone = KEANU + "MATCH (m {title: 'The Matrix'}) RETURN kg.score(p, 'ACTED_IN', m)"
         assert own.run(gone).values() == [[None]]
+        own.run("MATCH (m:Movie {title: 'The Matrix'}) DETACH DELETE m")
+        text = "MATCH (:Person {name: 'Keanu Reeves'})-[:ACTED_IN]->(m)<-[:DIRECTED]-(d {name: 'Lana Wachowski'}) RETURN d, collect(m) AS films"
+        kept = "CALL kg.query($text, {}, {top: 0}) YIELD row RETURN size(row.films), size([m IN row.films WHERE m IS NULL])"
+        assert own.run(kept, text=text).values() == [[3, 1]]
+        text = text.replace("d, collect(m) AS films", "d")
+        assert len(own.run("CALL kg.query($text, {}, {top: 0})", text=text).values()) == 3
         own.rollback()
 
 

@@ -113,6 +113,7 @@ def test_openapi_describes_the_verbs_and_no_request_can_name_a_place(api):
         ("predict", {**PERU, "head": ["Peru"] * 1001}, "at most 1,000"),
         ("predict", {**PERU, "model": "../other"}, "No model named"),
         ("predict", {"head": ["Peru"]}, "A list needs a relation"),
+        ("write", {}, "writes nowhere else"),
         ("query", {}, "text: this key is needed"),
         ("query", {"text": "MATCH (a) SET a.x = 1"}, "SET is not supported"),
         (
@@ -375,3 +376,9 @@ def test_first_traffic_and_a_swap_under_load_give_only_right_answers(world):
         assert [
             (r.get("tail") or r["x"], r.get("score") or r["_score"]) for r in reply["rows"]
         ] == brief(rows)
+
+
+def test_a_parameter_that_is_not_unicode_is_a_400(api):
+    body = json.dumps({"text": "RETURN $a AS a", "parameters": {"a": {"\ud800": 1}}})
+    reply = api.post("/v1/query", content=body, headers={"Content-Type": "application/json"})
+    assert "not valid Unicode" in reply.json()["error"]

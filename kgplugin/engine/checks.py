@@ -1,6 +1,7 @@
 """Refuses, before any work, a query with an unknown function, parameter or name."""
 
 import json
+import re
 from collections.abc import Mapping
 from datetime import date, time
 from typing import Any
@@ -22,6 +23,7 @@ from kgplugin_connectors.errors import UnknownNameError, UsageError, suggestion
 from kgplugin_connectors.values import RDF_TYPE
 
 MOST_PARAMETER_VALUES = 1_000_000
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _SPECIAL_FORMS = ("case", "coalesce")
 _OPERATORS = {"and", "or", "not", "xor", "in", "row", "truth", "item", "items", "map"}
 _STANDARD = "http://www.w3.org/"  # filters name such IRIs whether or not a graph uses them
@@ -37,9 +39,11 @@ def check_parameters(parameters: Mapping[str, Any]) -> None:
         level, outer = [], level
         for value in outer:
             if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
-                level += value.values()
+                level += [*value, *value.values()]
             elif isinstance(value, list | tuple):
                 level += value
+            elif isinstance(value, str) and _SURROGATE.search(value):
+                raise UsageError("A parameter is not valid Unicode. Give it as UTF-8 text.")
             elif not isinstance(value, str | int | float | date | time | Node | None):
                 raise UsageError(
                     f"A parameter holds a {type(value).__name__}. Give text, numbers, booleans, "

@@ -10,6 +10,7 @@ from kgplugin.service.guard import require_write
 from kgplugin.service.jobs import Job, changes
 from kgplugin.service.replies import Refusal, reply
 from kgplugin.service.state import Service
+from kgplugin_connectors.locations import locate
 
 Wait = Annotated[float, Query(ge=0, le=600, description="Seconds to wait for the job's end.")]
 
@@ -56,6 +57,13 @@ def add_routes(app: FastAPI, service: Service) -> None:
     async def write(request: Request, body: schemas.Write, wait: Wait = 0) -> Response:
         """Writes links to the store that was synced or, as a `dry_run`, lists them."""
         service.check_rows(limit := body.limit or settings.max_rows)
+        sources = (service.versions.current.info or {}).get("sources", [])
+        if not body.dry_run and sources and not (len(sources) == 1 and locate(sources[0]).is_store):
+            require_write(request)
+            raise UsageError(
+                "The graph did not come from a single store, and the service writes nowhere else. "
+                "Run `kgplugin write --to FILE` instead."
+            )
         if body.limit and not body.dry_run:
             raise UsageError(
                 "`limit` shortens a dry run's list. To write fewer, raise `min_score`."

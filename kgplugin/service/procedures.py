@@ -116,6 +116,12 @@ def add_routes(app: FastAPI, service: Service) -> None:
         found = await service.predict_each(
             request, exchange.version, end, ids, relation=relation, **options
         )
+        ends = [row[far] for rows in found for row in rows]
+        if ends and not any(map(identity.label_and_key, ends)):
+            raise UsageError(
+                "The predicted nodes have no key, so they cannot be found safely. Give them one, "
+                "or name one with --key, and sync again."
+            )
         place = exchange.place
         answers = [
             [(place(r[far]), r["score"], r.get("explanation")) for r in rows] for rows in found

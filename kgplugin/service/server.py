@@ -23,6 +23,7 @@ class _Server(uvicorn.Server):
         config = uvicorn.Config(
             application(service),
             lifespan="off",
+            http="h11",  # httptools drops the body of a request that offers HTTP/2, as Java's do
             ws="none",
             log_config=None,
             access_log=False,

@@ -27,7 +27,7 @@ def add_routes(app: FastAPI, service: Service) -> None:
         """The SPARQL 1.1 Protocol. Without a query, the service description."""
         fields, accept = await _fields(request), ",".join(request.headers.getlist("accept"))
         texts = [value for name, value in fields if name == "query"]
-        if not texts and request.method == "GET":
+        if not texts and request.method != "POST":
             body, kind = written(_description(str(request.url.replace(query=""))), accept)
             return Response(body, media_type=kind, headers={"Vary": "Accept"})
         if len(texts) != 1:

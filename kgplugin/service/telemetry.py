@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from datetime import UTC, datetime
 from time import perf_counter
 from typing import Any
@@ -11,6 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 _LOG = logging.getLogger("kgplugin.service")
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60)
+_UPGRADE_WARNING = re.compile("Unsupported upgrade|No supported WebSocket")
 _GONE = 499  # the client left before its answer
 
 
@@ -35,6 +37,8 @@ def log_to_stderr(quiet: bool = False) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_JsonLines())
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    # Java's client offers an upgrade with each request, and does well without.
+    handler.addFilter(lambda record: not _UPGRADE_WARNING.match(str(record.msg)))
     logging.captureWarnings(True)
     _LOG.setLevel(logging.WARNING if quiet else logging.INFO)
 

@@ -28,9 +28,17 @@ def request(
     query = parse(text, federated)
     if query.options:
         options = check(QueryOptions, dict(options) | dict(query.options), "kg:query")
+    if query.form != "rows" and (query.options or {}).get("top") and options.min_score is None:
+        raise UsageError(
+            f"{query.form.upper()} cannot mark a guess, so it needs kg:minScore. Add it."
+        )
     asks = query.options is not None or options.model_fields_set & {"top", "min_score", "model"}
-    # A federated result has no column to mark a guess with, unless the query lists one.
-    top = options.top if not federated or asks or set(RESERVED) & set(query.shown) else 0
+    # A federated result has no column to mark a guess with, unless the query names one.
+    top = (
+        options.top
+        if not federated or asks or set(RESERVED) & {*query.shown, *query.select.reads}
+        else 0
+    )
     cost, rows = options.max_cost or MOST_SCORES, options.max_rows or MOST_ROWS
     wishes, limits = (
         Wishes(top, options.min_score, options.beam),

@@ -4,8 +4,8 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from kgplugin.algebra.expressions import EVIDENCE, PREDICTED, SCORE, Iri, Literal, Variable
-from kgplugin.algebra.patterns import Data, Is, Link, Query, Select
+from kgplugin.algebra.expressions import EVIDENCE, PREDICTED, SCORE, Call, Iri, Literal, Variable
+from kgplugin.algebra.patterns import Data, Filter, Is, Link, Query, Select
 from kgplugin.algebra.reader import Token
 from kgplugin.algebra.sparql.scopes import Binding
 from kgplugin.algebra.sparql.triples import Node, Triple, TripleReader
@@ -52,6 +52,8 @@ class OptionReader(TripleReader):
         variable = target.name if isinstance(target, Variable) else None
         if name == "for":
             self._anchors[variable and self.group.name(variable)] = token
+        elif name in _MARKS and isinstance(target, Literal):  # as when a caller has bound it
+            self.group.goals.append(Filter(Call("=", (Variable(_MARKS[name]), target))))
         elif name in _MARKS:
             if variable is None or variable in self.group.scope:
                 raise self.error(f"kg:{name} binds a variable of its own. Give a new one.", token)

@@ -5,12 +5,13 @@ import { call } from "./service.js";
 
 const KINDS = { entities: "entity", relations: "relation", types: "type", properties: "property" };
 const SPARQL = /^\s*(#|(PREFIX|BASE|SELECT|ASK|CONSTRUCT)\b)/i;
-const KEYWORDS = /^(match|where|return|select|filter|distinct|optional|order|limit|values|prefix|with|and|not|by|as)$/i;
+const KEYWORDS = /^(match|where|return|select|filter|distinct|optional|order|limit|values|prefix|with|and|not|by|as|union|minus|bind|group)$/i;
 
 const editor = byId("editor");
 const list = byId("completions");
 let offers = [];
 let chosen = 0;
+let hasMoved = false;
 let asking;
 
 /** The name being typed, and the kinds of thing that can stand there. */
@@ -18,18 +19,18 @@ function typed() {
   const before = editor.value.slice(0, editor.selectionStart);
   const language = SPARQL.test(editor.value) ? "sparql" : "cypher";
   const word = before.match(/[\p{L}\p{N}_/]*$/u)[0];
-  let start = before.length - word.length;
+  const start = before.length - word.length;
   const lead = before.slice(0, start);
   if (language === "sparql") {
-    const bracketed = lead.endsWith("<");
-    const fits = bracketed || (/\s$/.test(lead) && !KEYWORDS.test(word));
-    return { language, word, start: start - bracketed, kinds: fits ? Object.keys(KINDS) : [] };
+    const opening = lead.match(/<$|(?<=[\s{(^|/])\w*:$/)?.[0] ?? "";
+    const fits = opening || (/\s$/.test(lead) && !KEYWORDS.test(word));
+    return { language, word, start: start - opening.length, kinds: fits ? Object.keys(KINDS) : [] };
   }
   const places = [
     [/\[[^\]]*[:|]$/, "relations"],
     [/\([^(){]*:$/, "types"],
     [/\w\.$|\{\s*$/, "properties"],
-    [/\($/, "entities"],
+    [/(?<!\w)\($/, "entities"],
   ];
   return { language, word, start, kinds: places.filter(([place]) => place.test(lead)).map(([, kind]) => kind) };
 }
@@ -74,7 +75,7 @@ editor.addEventListener("input", async () => {
   const query = new URLSearchParams([["text", word.slice(0, 200)], ...kinds.map((kind) => ["kind", kind])]);
   const found = await call(`complete?${query}`, undefined, { signal }).catch(() => ({ rows: [] }));
   if (signal.aborted) return;
-  [offers, chosen] = [found.rows, 0];
+  [offers, chosen, hasMoved] = [found.rows, 0, false];
   draw();
 });
 
@@ -82,10 +83,11 @@ editor.addEventListener("blur", closeCompletions);
 
 editor.addEventListener("keydown", (event) => {
   if (!offers.length || event.ctrlKey || event.metaKey) return;
-  if (event.key === "Tab" || event.key === "Enter") take(event, offers[chosen]);
+  if (event.key === "Tab" || (event.key === "Enter" && hasMoved)) take(event, offers[chosen]);
   else if (event.key === "Escape") closeCompletions();
   else if (event.key === "ArrowDown" || event.key === "ArrowUp") {
     event.preventDefault();
+    hasMoved = true;
     chosen = (chosen + offers.length + (event.key === "ArrowDown" ? 1 : -1)) % offers.length;
     draw();
   }

@@ -5,7 +5,7 @@ import { showJobs } from "./jobs.js";
 import { refreshModel } from "./model.js";
 import { refreshQuery } from "./query.js";
 import { refreshReview } from "./review.js";
-import { call } from "./service.js";
+import { askForToken, call } from "./service.js";
 
 const VIEWS = { query: refreshQuery, review: refreshReview, model: refreshModel, jobs: () => {} };
 const shownVersions = {};
@@ -29,8 +29,9 @@ async function refresh() {
   try {
     const status = await call("status");
     const sizes = status.hash && `${count(status.entities)} entities · ${count(status.triples)} links`;
-    const parts = [sizes, status.model && `model ${status.model}`, !status.may_write && "read only"];
+    const parts = [sizes, status.model && `model ${status.model}`];
     byId("summary").textContent = parts.filter(Boolean).join(" · ");
+    byId("unlock").hidden = status.may_write;
     document.body.classList.toggle("read-only", !status.may_write);
     announce(advice(status));
     showJobs(status.jobs);
@@ -43,5 +44,6 @@ async function refresh() {
   timer = setTimeout(refresh, view === "jobs" ? 500 : 2000);
 }
 
+byId("unlock").onclick = () => askForToken().then(refresh);
 addEventListener("hashchange", refresh);
 refresh();

@@ -41,7 +41,7 @@ async function run() {
   running?.abort();
   const { signal } = (running = new AbortController());
   const [started, floor] = [performance.now(), byId("min-score").value];
-  const body = { text: editor.value, top: +byId("top").value, min_score: floor ? +floor : null };
+  const body = { text: editor.value, top: byId("top").disabled ? 0 : +byId("top").value, min_score: floor ? +floor : null };
   byId("outcome").replaceChildren("Running… ", html("button", { type: "button", onclick: () => running.abort() }, "Stop"));
   fill(byId("evidence"), () => []);
   let outcome = "";
@@ -73,10 +73,8 @@ export async function refreshQuery(status) {
   speak(language ?? (examples[0]?.sparql.includes("://") ? "sparql" : "cypher"));
   const item = (example) => html("li", {}, html("button", { onclick: () => tryExample(example) }, example.title));
   byId("examples").replaceChildren(...examples.map(item));
-  if (!editor.value && examples.length) {
-    if (!status.model) byId("top").value = 0;
-    tryExample(examples[1] ?? examples[0]);
-  }
+  byId("top").disabled = !status.model;
+  if (!editor.value && examples.length) tryExample(examples[1] ?? examples[0]);
 }
 
 for (const button of byId("languages").children) button.onclick = () => speak(button.value);

@@ -4,7 +4,7 @@ import { byId } from "./dom.js";
 
 let askingForToken;
 
-function askForToken() {
+export function askForToken() {
   askingForToken ??= new Promise((resolve) => {
     byId("login").showModal();
     byId("login").oncancel = (event) => event.preventDefault();

@@ -33,6 +33,6 @@ final class Config {
 
     static Object refused(Object value) {
         throw new Failure("A " + value.getClass().getSimpleName() + " cannot be passed here. Pass"
-                + " its properties, or a date or time as text.");
+                + " its properties; or pass a date as text, and read it with date($name).");
     }
 }

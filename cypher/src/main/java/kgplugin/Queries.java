@@ -4,6 +4,7 @@ import java.util.ArrayList;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.stream.Stream;
 import org.neo4j.graphdb.GraphDatabaseService;
 import org.neo4j.graphdb.Node;
@@ -16,8 +17,6 @@ import org.neo4j.procedure.TerminationGuard;
 
 /** kg.query. */
 public class Queries {
-    private static final Object GONE = new Object();
-
     @Context public Transaction transaction;
     @Context public GraphDatabaseService database;
     @Context public TerminationGuard guard;
@@ -37,45 +36,48 @@ public class Queries {
         var exchange = new Exchange(new Service(guard), new Graph(transaction), database.databaseName());
         return exchange.ask("query", List.of(), arguments, Config.options(config), (reply, nodes) ->
                 Json.list(reply.get("rows")).stream()
-                        .map(row -> withNodes(row, nodes))
-                        .filter(row -> row != GONE)
-                        .map(row -> answer(Json.map(row)))
-                        .filter(answer -> !answer.predicted() || !isStoredByNow(answer))
+                        .map(row -> answer(Json.map(row), nodes))
+                        .filter(Objects::nonNull)
                         .toList())
                 .stream();
     }
 
-    private static Answer answer(Map<String, Object> row) {
-        Double score = (Double) row.remove("_score");
-        boolean predicted = (Boolean) row.remove("_predicted");
-        return new Answer(row, score, predicted, Json.list(row.remove("_evidence")));
+    /** Null if the row shows a node that is gone, or is a guess that is out of date. */
+    private static Answer answer(Map<String, Object> given, List<Node> nodes) {
+        Map<String, Object> row = Json.map(withNodes(given, nodes));
+        if (row.keySet().stream().anyMatch(name -> row.get(name) == null && given.get(name) != null)) {
+            return null;
+        }
+        List<Map<String, Object>> evidence = Json.list(row.remove("_evidence"));
+        boolean isBroken = evidence.removeIf(edge -> edge.get("head") == null || edge.get("tail") == null);
+        var answer = new Answer(row, (Double) row.remove("_score"), (Boolean) row.remove("_predicted"), evidence);
+        // An aggregate has no score, and also counts stored rows.
+        return answer.predicted && answer.score != null && (isBroken || isStoredByNow(answer)) ? null : answer;
     }
 
     private static boolean isStoredByNow(Answer answer) {
-        return answer.score() != null // an aggregate has none, and also counts stored rows
-                && answer.evidence().stream()
-                        .filter(edge -> (Boolean) edge.get("predicted") && !edge.containsKey("negated"))
-                        .allMatch(edge -> edge.get("head") instanceof Node head
-                                && edge.get("tail") instanceof Node tail
-                                && Graph.neighbours(head, (String) edge.get("relation"), false).test(tail));
+        return answer.evidence.stream()
+                .filter(edge -> (Boolean) edge.get("predicted") && !edge.containsKey("negated"))
+                .allMatch(edge -> edge.get("head") instanceof Node head
+                        && edge.get("tail") instanceof Node tail
+                        && Graph.neighbours(head, (String) edge.get("relation"), false).test(tail));
     }
 
-    /** With the real nodes in their places, or GONE if one of them no longer exists. */
+    /** With the real nodes in their places, and null for those that are gone. */
     private static Object withNodes(Object value, List<Node> nodes) {
         if (value instanceof List<?> list) {
             var items = new ArrayList<>();
             list.forEach(item -> items.add(withNodes(item, nodes)));
-            return items.contains(GONE) ? GONE : items;
+            return items;
         }
         if (!(value instanceof Map)) {
             return value;
         }
         if (Json.map(value).get(Exchange.NODE) instanceof Long place) {
-            Node node = nodes.get(place.intValue());
-            return node == null ? GONE : node;
+            return nodes.get(place.intValue());
         }
         var fields = new LinkedHashMap<>(Json.map(value));
         fields.replaceAll((name, item) -> withNodes(item, nodes));
-        return fields.containsValue(GONE) ? GONE : fields;
+        return fields;
     }
 }
