@@ -84,7 +84,7 @@ class Guard:
             raise Refusal(
                 401,
                 f"The token is missing or wrong. Send {READ_TOKEN} or {WRITE_TOKEN} as "
-                "`Authorization: Bearer TOKEN`. /sparql takes ?token= too, but never the write token.",
+                "`Authorization: Bearer TOKEN`. /sparql takes the read token alone as ?token=.",
             )
         return False
 

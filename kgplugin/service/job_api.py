@@ -57,7 +57,7 @@ def add_routes(app: FastAPI, service: Service) -> None:
     async def write(request: Request, body: schemas.Write, wait: Wait = 0) -> Response:
         """Writes links to the store that was synced or, as a `dry_run`, lists them."""
         service.check_rows(limit := body.limit or settings.max_rows)
-        sources = (service.versions.current.info or {}).get("sources", [])
+        sources = info["sources"] if (info := service.versions.current.info) else []
         if not body.dry_run and sources and not (len(sources) == 1 and locate(sources[0]).is_store):
             require_write(request)
             raise UsageError(
