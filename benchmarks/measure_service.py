@@ -4,6 +4,7 @@ import asyncio
 import http.client
 import json
 import os
+import shutil
 import subprocess
 from statistics import median
 from time import monotonic
@@ -18,6 +19,7 @@ from local_servers import neo4j_server, service
 from measure_blend import row, triples
 
 QUESTIONS, BLOCK, LISTED = 1_000, 50, 1_000
+WARM_UPS = 20  # passes, until the JVM has compiled what it runs
 CLIENTS, LOAD_SECONDS, ALONE_SECONDS, SWAPS = 32, 60, 10, (15, 30, 45)
 ONE = "MATCH (n:Entity {id: $id}) CALL kg.predict(n, $type) YIELD node, score RETURN node.id, score"
 MANY = """MATCH (n:Entity) WHERE n.id IN $ids WITH collect(n) AS nodes
@@ -61,8 +63,8 @@ def trained(bench, database):
 
 
 def latency(bench):
+    shutil.rmtree(bench.scratch / "procedures", ignore_errors=True)
     with neo4j_server(bench.scratch / "procedures") as database:
-        database.clear()
         database.load_triples(bench.data / "train.tsv.gz")
         workspace, asked = trained(bench, database), questions(bench, QUESTIONS)
         with service(workspace.path) as running, database.driver.session() as session:
@@ -85,9 +87,10 @@ def latency(bench):
 
             ways = posted, in_python, lambda *_: over_http("GET", "/health")
             yield overhead("POST /v1/predict", *medians(asked, *ways))
-            for question in asked * 10:  # until the JVM has compiled what it runs
-                called(*question)
             ways = called, in_python, lambda *_: session.run("RETURN 1").values()
+            yield overhead("kg.predict, on a new JVM", *medians(asked, *ways))
+            for question in asked * WARM_UPS:
+                called(*question)
             yield overhead("kg.predict", *medians(asked, *ways))
             yield from _lists(bench, session, called)
 

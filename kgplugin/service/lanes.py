@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from threading import Event, Lock
+from time import monotonic
 from typing import Any, NamedTuple, TypeVar
 
 from starlette.requests import Request
@@ -17,6 +18,7 @@ from kgplugin.service.telemetry import Metrics
 Result = TypeVar("Result")
 
 _CORES = os.cpu_count() or 1
+_QUICK_SECONDS = 0.02
 
 
 class _Lane:
@@ -78,6 +80,10 @@ class Question(NamedTuple):
     end: str  # "heads" or "tails"
     options: tuple[tuple[str, Any], ...]
 
+    @property
+    def model_in_version(self) -> tuple[int, Any]:
+        return id(self.workspace), dict(self.options)["model"]
+
     def ask(self, entities: list[str]) -> list[Rows]:
         arguments: dict[str, Any] = {self.end: entities, **dict(self.options)}
         return self.workspace.predict_each(**arguments)
@@ -90,26 +96,42 @@ class Predictions(_Lane):
         super().__init__("predictions", _CORES, most, metrics)
         self._batches: dict[Question, tuple[list[str], asyncio.Future[list[Rows | Error]]]] = {}
         self._lock = Lock()
+        self._quick: object = None  # the model whose last answer was quick
 
     async def run(self, question: Question, entity: str) -> Rows:
         with self._place():
-            with self._lock:
-                if question not in self._batches:
-                    loop = asyncio.get_running_loop()
-                    answers = loop.run_in_executor(self._pool, self._answer, question)
-                    self._batches[question] = [], answers
-                entities, answers = self._batches[question]
-                entities.append(entity)
-                place = len(entities) - 1
-            found = (await answers)[place]
+            await asyncio.sleep(0)  # lets the requests that came with this one be counted
+            if self._taken == 1 and self._quick == question.model_in_version:
+                (found,) = self._timed(question, [entity])  # waking a thread would take as long
+            else:
+                found = await self._in_batch(question, entity)
         if isinstance(found, Error):
             raise found
         return found
 
+    async def _in_batch(self, question: Question, entity: str) -> Rows | Error:
+        with self._lock:
+            if question not in self._batches:
+                loop = asyncio.get_running_loop()
+                self._batches[question] = (
+                    [],
+                    loop.run_in_executor(self._pool, self._answer, question),
+                )
+            entities, answers = self._batches[question]
+            entities.append(entity)
+            place = len(entities) - 1
+        return (await answers)[place]
+
     def _answer(self, question: Question) -> list[Rows | Error]:
         with self._lock:
             entities, _ = self._batches.pop(question)
-        return _each_or_its_error(question, entities)
+        return self._timed(question, entities)
+
+    def _timed(self, question: Question, entities: list[str]) -> list[Rows | Error]:
+        started, found = monotonic(), _each_or_its_error(question, entities)
+        is_quick = isinstance(found[0], Rows) and monotonic() - started < _QUICK_SECONDS
+        self._quick = question.model_in_version if is_quick else None
+        return found
 
 
 def _each_or_its_error(question: Question, entities: list[str]) -> list[Rows | Error]:

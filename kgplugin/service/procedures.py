@@ -10,12 +10,12 @@ from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
 from fastapi import FastAPI, Request, Response
-from pydantic import BeforeValidator, Field
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
 from kgplugin import Node, Rows, UnknownNameError, UsageError, WorkspaceError
-from kgplugin.options import check
+from kgplugin.options import check, described
 from kgplugin.service import schemas
-from kgplugin.service.replies import reply
+from kgplugin.service.replies import Refusal, reply
 from kgplugin.service.state import Service
 from kgplugin.service.versions import Version
 from kgplugin_connectors.neo4j import identity
@@ -25,12 +25,12 @@ _NODE = "\0node"
 _NO_KEY = "The node has none of the last sync's keys. Give it one or name one with --key, and sync."
 
 
-class _Described(schemas.Body):
+class _Described(BaseModel):
     labels: list[str]
     properties: dict[str, str | int]
 
 
-class _Call(schemas.Body):
+class _Call(BaseModel):
     database: str
     keys: list[str]
     nodes: Annotated[list[_Described], Field(max_length=100_000)]
@@ -96,11 +96,11 @@ class _Exchange:
     def reply(self, **fields: Any) -> Response:
         return reply({"nodes": list(map(self._lookup, self._places)), **fields})
 
-    def _lookup(self, id_: str) -> tuple[str, str, str] | None:
+    def _lookup(self, id_: str) -> tuple[str, list[str], list[str]] | None:
         parts = identity.label_and_key(id_)
         if parts is None or parts[0] not in self.keys:
             return None
-        return parts[0], self.keys[parts[0]].property, parts[1]
+        return parts[0], [self.keys[parts[0]].property], [parts[1]]
 
 
 def add_routes(app: FastAPI, service: Service) -> None:
@@ -187,14 +187,18 @@ def add_routes(app: FastAPI, service: Service) -> None:
     verbs: dict[str, Callable[[Request, _Exchange], Awaitable[Response]]]
     verbs = {verb.__name__: verb for verb in (predict, score, similar, query, listed)}
 
-    @app.post("/v1/neo4j/{verb}", include_in_schema=False)
-    async def call(
-        request: Request,
-        verb: Literal["predict", "score", "similar", "query", "listed"],
-        body: _Call,
-    ) -> Response:
+    async def call(request: Request) -> Response:
+        if request.path_params["verb"] not in verbs:
+            raise Refusal(404, "The jar is newer than the service. Upgrade kgplugin.")
+        try:
+            body = _Call.model_validate_json(await request.body())
+        except ValidationError as error:
+            raise UsageError(described(error.errors()[0])) from error
         exchange = _Exchange(service.versions.current, body)
         keys = {key.property for key in exchange.keys.values()}
         if not keys.issubset(body.keys):
             return reply({"keys": sorted(keys)})
-        return await verbs[verb](request, exchange)
+        return await verbs[request.path_params["verb"]](request, exchange)
+
+    # A plain route, since FastAPI's own reading of a body is a tenth of a call's time.
+    app.add_route("/v1/neo4j/{verb}", call, ["POST"], include_in_schema=False)

@@ -10,6 +10,7 @@ import uvicorn
 
 from kgplugin import Error, Workspace
 from kgplugin.service.app import application
+from kgplugin.service.parsers import FastUnlessUpgrading
 from kgplugin.service.settings import Settings
 from kgplugin.service.state import Service
 from kgplugin.service.telemetry import log, log_to_stderr
@@ -23,7 +24,7 @@ class _Server(uvicorn.Server):
         config = uvicorn.Config(
             application(service),
             lifespan="off",
-            http="h11",  # httptools drops the body of a request that offers HTTP/2, as Java's do
+            http=FastUnlessUpgrading,
             ws="none",
             log_config=None,
             access_log=False,

@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import lru_cache
 from ipaddress import ip_address
 from typing import Annotated, Any, Self
 
@@ -14,6 +15,7 @@ _SHORTEST_EXPOSED_TOKEN = 16
 _MAKE_ONE = "`python -c 'import secrets; print(secrets.token_urlsafe())'` makes one."
 
 
+@lru_cache(maxsize=64)
 def is_loopback(host: str) -> bool:
     try:
         return ip_address(host).is_loopback

@@ -1,8 +1,10 @@
 """The version of the workspace being served. A new one is made ready beside it, then swapped in."""
 
 import asyncio
+import ctypes
 import gc
 import logging
+import platform
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -33,6 +35,13 @@ class Version:
         return next((model for model in self.models if model["default"]), None)
 
 
+def _release() -> None:
+    """A version's caches hold it in cycles, and glibc keeps freed memory for each thread."""
+    gc.collect()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 class Versions:
     def __init__(self, workspace: Workspace, metrics: Metrics) -> None:
         self._live, self._metrics, self._lock = workspace, metrics, asyncio.Lock()
@@ -61,8 +70,8 @@ class Versions:
                     log("swap failed", logging.ERROR, error=self.fault, serving=self.current.id)
                 return
             self._metrics.swaps.labels("done").inc()
-            # A version's caches hold it in cycles. Requests that still use it soon end.
-            asyncio.get_running_loop().call_later(1, gc.collect)
+            # Requests that still use the old version soon end.
+            asyncio.get_running_loop().call_later(1, _release)
 
     def _serve(self, version: Version) -> None:
         self.current, self.fault, metrics = version, None, self._metrics

@@ -147,7 +147,7 @@ public class Jobs {
             return job;
         } finally {
             if (job.isUnfinished()) {
-                service.send("DELETE", "/v1/jobs/" + job.id, "");
+                service.tell("DELETE", "/v1/jobs/" + job.id);
             }
         }
     }
