@@ -19,7 +19,7 @@ from local_servers import neo4j_server, service
 from measure_blend import row, triples
 
 QUESTIONS, BLOCK, LISTED = 1_000, 50, 1_000
-WARM_UPS = 20  # passes, until the JVM has compiled what it runs
+WARM_UPS = 15  # passes, until the JVM has compiled what it runs
 CLIENTS, LOAD_SECONDS, ALONE_SECONDS, SWAPS = 32, 60, 10, (15, 30, 45)
 ONE = "MATCH (n:Entity {id: $id}) CALL kg.predict(n, $type) YIELD node, score RETURN node.id, score"
 MANY = """MATCH (n:Entity) WHERE n.id IN $ids WITH collect(n) AS nodes
@@ -33,24 +33,23 @@ def questions(bench, count):
     return [test[n] for n in np.random.default_rng(0).permutation(len(test))[:count]]
 
 
-def medians(asked, *ways):
-    """Milliseconds of each way. Speed drifts, so they take turns; the first pass warms up."""
-    for _ in range(2):
-        times = [[] for _ in ways]
-        for start in range(0, len(asked), BLOCK):
-            for way, spent in zip(ways, times, strict=True):
-                spent += [seconds(way, *question) for question in asked[start : start + BLOCK]]
+def medians(asked, ways, block):
+    """Milliseconds of each way. Speed drifts, so they take turns, `block` calls at a time."""
+    times = [[] for _ in ways]
+    for start in range(0, len(asked), block):
+        for way, spent in zip(ways, times, strict=True):
+            spent += [seconds(way, *question) for question in asked[start : start + block]]
     return [1000 * median(spent) for spent in times]
 
 
-def overhead(what, ours, python, empty):
-    parts = f"{python:.2f} in Python + {empty:.2f} empty"
-    return (
-        f"Milliseconds for {what}",
-        f"{ours:.2f}",
-        parts,
-        f"{ours / (python + empty):.2f} of that",
-    )
+def overheads(what, asked, *ways):
+    """A tight loop keeps caches warm for a call within one process, but not across several."""
+    medians(asked, ways, BLOCK)
+    for block, how in ((1, "call by call"), (BLOCK, f"in runs of {BLOCK}")):
+        ours, python, empty = medians(asked * 2, ways, block)
+        parts = f"{python:.2f} in Python + {empty:.2f} empty"
+        ratio = f"{ours / (python + empty):.2f} of that"
+        yield f"Milliseconds for {what}, {how}", f"{ours:.2f}", parts, ratio
 
 
 def trained(bench, database):
@@ -86,12 +85,12 @@ def latency(bench):
                 return session.run(ONE, id=head, type=relation).values()
 
             ways = posted, in_python, lambda *_: over_http("GET", "/health")
-            yield overhead("POST /v1/predict", *medians(asked, *ways))
+            yield from overheads("POST /v1/predict", asked, *ways)
             ways = called, in_python, lambda *_: session.run("RETURN 1").values()
-            yield overhead("kg.predict, on a new JVM", *medians(asked, *ways))
+            yield from overheads("kg.predict on a new JVM", asked, *ways)
             for question in asked * WARM_UPS:
                 called(*question)
-            yield overhead("kg.predict", *medians(asked, *ways))
+            yield from overheads("kg.predict", asked, *ways)
             yield from _lists(bench, session, called)
 
 
@@ -172,8 +171,9 @@ def load(bench):
         return answers
 
     with service(workspace.path) as running:
-        alone = [len(uvloop.run(drive(running, 1, ALONE_SECONDS))) for _ in range(2)][-1]
+        before = [len(uvloop.run(drive(running, 1, ALONE_SECONDS))) for _ in range(2)][-1]
         answers = uvloop.run(drive(running, CLIENTS, LOAD_SECONDS))
+        alone = (before + len(uvloop.run(drive(running, 1, ALONE_SECONDS)))) / 2
     workspace.models(use="auto")
     truth = {
         name: [workspace.predict(f"Entity:{h}", r, model=name) for h, r in asked]

@@ -27,7 +27,7 @@ def plain(result: Report | Rows) -> dict[str, Any]:
 
 
 def failure(path: str, error: Error) -> Response:
-    """A store may show its user the body of a failed SERVICE call, so /sparql fails in plain text."""
+    """A store may show the body of a failed SERVICE call, so /sparql fails in plain text."""
     status = (
         409 if isinstance(error, WorkspaceError) else 502 if isinstance(error, SourceError) else 400
     )

@@ -1,13 +1,16 @@
 """Logs as JSON lines, and Prometheus metrics. Neither holds a query string or a body."""
 
-import json
 import logging
+import os
 import re
+import traceback
+from contextlib import suppress
 from datetime import UTC, datetime
 from time import perf_counter
 from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from pydantic_core import to_json
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 _LOG = logging.getLogger("kgplugin.service")
@@ -17,28 +20,31 @@ _GONE = 499  # the client left before its answer
 
 
 def log(event: str, level: int = logging.INFO, trace: bool = False, **fields: Any) -> None:
-    _LOG.log(level, event, exc_info=trace, extra={"fields": fields})
+    """Straight to stderr: the logging module would take longer than the rest of a request."""
+    if _LOG.isEnabledFor(level):
+        _write(event, level, fields | {"trace": traceback.format_exc()} if trace else fields)
 
 
-class _JsonLines(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        line = {
-            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
-            "level": record.levelname.lower(),
-            "event": record.getMessage().strip(),
-            **getattr(record, "fields", {}),
-        }
-        if record.exc_info:
-            line["trace"] = self.formatException(record.exc_info)
-        return json.dumps(line)
+def _write(event: str, level: int, fields: dict[str, Any]) -> None:
+    line = {"time": datetime.now(UTC), "level": logging.getLevelName(level).lower(), "event": event}
+    with suppress(OSError, ValueError):  # a log that nobody reads must not fail a request
+        os.write(2, to_json(line | fields) + b"\n")
+
+
+class _Libraries(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        trace = (
+            {"trace": "".join(traceback.format_exception(*record.exc_info))}
+            if record.exc_info
+            else {}
+        )
+        # Java's client offers an upgrade with each request, and does well without.
+        if not _UPGRADE_WARNING.match(message := record.getMessage().strip()):
+            _write(message, record.levelno, trace)
 
 
 def log_to_stderr(quiet: bool = False) -> None:
-    handler = logging.StreamHandler()
-    handler.setFormatter(_JsonLines())
-    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
-    # Java's client offers an upgrade with each request, and does well without.
-    handler.addFilter(lambda record: not _UPGRADE_WARNING.match(str(record.msg)))
+    logging.basicConfig(handlers=[_Libraries()], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
     _LOG.setLevel(logging.WARNING if quiet else logging.INFO)
 
