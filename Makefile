@@ -9,7 +9,8 @@ demo: .venv/base .venv/kernels
 test: .venv/dev .venv/kernels
 	@command -v java >/dev/null || echo "No JDK was found. The Neo4j tests need Java 17 or 21." >&2
 	@command -v mvn >/dev/null || echo "Maven was not found. The Neo4j tests need it once." >&2
-	$(BIN)/pytest
+	@if command -v mvn >/dev/null; then $(MAKE) --silent jar; fi
+	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/dev
 	$(BIN)/ruff check .

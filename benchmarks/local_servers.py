@@ -16,6 +16,11 @@ import httpx
 import neo4j
 
 ROOT = Path(__file__).resolve().parent.parent
+RDF_STORES = {  # what the log says when it is ready, and the paths of queries and of updates
+    "fuseki": ("Start Fuseki", "ds", "ds"),
+    "oxigraph": ("Listening", "query", "update"),
+    "virtuoso": ("Server online at", "sparql", "sparql"),
+}
 # Inherited, these would point the servers at a service of the user's.
 OWN_SETTINGS = {f"KGPLUGIN_{name}" for name in ("URL", "READ_TOKEN", "WRITE_TOKEN", "TIMEOUT")}
 
@@ -50,12 +55,57 @@ def running(command, log, ready, **environment):
 
 
 @contextmanager
-def server(name, folder, ready, *options, **environment):
+def server(name, folder, ready, *options, port=None, **environment):
     """Yields the port."""
-    port = free_port()
+    port = port or free_port()
     command = [ROOT / "deploy/local", name, "--port", port, "--dir", folder, *options]
     with running(command, f"{folder}.log", ready, **environment):
         yield port
+
+
+class RdfStore(httpx.Client):
+    """A real endpoint, with `url` for queries."""
+
+    def __init__(self, name, port):
+        super().__init__(timeout=300, trust_env=False)
+        self.name, (_, queries, updates) = name, RDF_STORES[name]
+        self.url, self._updates = (f"http://127.0.0.1:{port}/{path}" for path in (queries, updates))
+
+    def update(self, text):
+        reply = self.post(self._updates, data={"update": text})
+        assert reply.is_success, reply.text
+
+    def select(self, text):
+        reply = self.post(
+            self.url, data={"query": text}, headers={"Accept": "application/sparql-results+json"}
+        )
+        return [
+            {n: term["value"] for n, term in row.items()}
+            for row in reply.json()["results"]["bindings"]
+        ]
+
+    def load(self, lines, graph=None):
+        """Of N-Triples. Virtuoso has no unnamed graph, and takes only short updates."""
+        graph, step = (graph or "urn:data", 500) if self.name == "virtuoso" else (graph, 50_000)
+        for start in range(0, len(lines), step):
+            body = "\n".join(lines[start : start + step])
+            self.update(f"INSERT DATA {{ {f'GRAPH <{graph}> {{ {body} }}' if graph else body} }}")
+
+    def clear(self):
+        if self.name != "virtuoso":
+            return self.update("DROP ALL")
+        graphs = self.select("SELECT DISTINCT ?g { GRAPH ?g { ?s ?p ?o } }")
+        for name in (
+            row["g"] for row in graphs if row["g"].startswith(("urn:data", "urn:kgplugin"))
+        ):
+            self.update(f"CLEAR GRAPH <{name}>")
+        return None
+
+
+@contextmanager
+def rdf_store(name, folder):
+    with server(name, folder, RDF_STORES[name][0]) as port, RdfStore(name, port) as store:
+        yield store
 
 
 class Service(httpx.Client):
@@ -134,8 +184,8 @@ class Neo4j:
 
 
 @contextmanager
-def neo4j_server(folder, *options, **environment):
-    password = secrets.token_urlsafe(12)
+def neo4j_server(folder, *options, password=None, **environment):
+    password = password or secrets.token_urlsafe(12)
     with server(
         "neo4j", folder, "Started.", *options, NEO4J_PASSWORD=password, **environment
     ) as port:

@@ -15,6 +15,7 @@ from pathlib import Path
 import torch
 
 import measure_blend
+import measure_changes
 import measure_models
 import measure_queries
 import measure_service
@@ -35,6 +36,12 @@ MEASUREMENTS = {
     "rank": measure_models.ranking,
     "ntriples": measure_stores.ntriples,
     "neo4j": measure_stores.neo4j_sync,
+    "write": measure_stores.neo4j_write,
+    "fuseki": measure_stores.fuseki,
+    "virtuoso": measure_stores.virtuoso,
+    "update": measure_changes.update,
+    "kills": measure_changes.kills,
+    "corpus": measure_changes.corpus,
     "plain": measure_blend.plain_training,
     **for_each(measure_blend.GRAPHS, measure_blend.accuracy),
     "predict": measure_models.prediction,

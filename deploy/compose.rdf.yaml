@@ -1,32 +1,24 @@
-# Oxigraph and the service, each loaded from the Turtle file GRAPH. Sync and train in the console,
-# then ask Oxigraph with SERVICE <http://kgplugin:7433/sparql?token=READ_TOKEN> { ... }.
+# Oxigraph, and the service that syncs from it. Load your data at http://localhost:7878/store?default,
+# sync and train in the console, then ask Oxigraph with
+# SERVICE <http://kgplugin:7433/sparql?token=READ_TOKEN> { ... }.
 name: kgplugin-rdf
 
-x-graph: &graph ${GRAPH:?Set GRAPH to the absolute path of a Turtle file}:/graph.ttl:ro
-
 services:
-  load:
-    image: oxigraph/oxigraph:0.5.2
-    command: [load, --location, /data, --file, /graph.ttl]
-    volumes: ["store:/data", *graph]
-
   oxigraph:
     image: oxigraph/oxigraph:0.5.2
     command: [serve, --location, /data, --bind, "0.0.0.0:7878"]
-    depends_on:
-      load: {condition: service_completed_successfully}
     ports: ["127.0.0.1:7878:7878"]
     volumes: ["store:/data"]
     restart: unless-stopped
 
   kgplugin:
     build: {context: .., dockerfile: deploy/Dockerfile}
-    command: [serve, --host, 0.0.0.0, /graph.ttl]
+    command: [serve, --host, 0.0.0.0, "http://oxigraph:7878/query"]
     environment:
       KGPLUGIN_WRITE_TOKEN: ${KGPLUGIN_WRITE_TOKEN:?Set it to at least 16 random characters}
       KGPLUGIN_READ_TOKEN: ${KGPLUGIN_READ_TOKEN:?Set it to at least 16 other random characters}
     ports: ["127.0.0.1:7433:7433"]
-    volumes: ["workspace:/data", *graph]
+    volumes: ["workspace:/data"]
     stop_grace_period: 20s
     restart: unless-stopped
 

@@ -9,6 +9,7 @@ from kgplugin.options import QueryOptions, RowOptions, check
 from kgplugin.results import Report, Rows, Solutions
 from kgplugin.storage.home import Home, OpenGraph, OpenModel
 from kgplugin.tasks import predict as predicting
+from kgplugin.tasks.proposals import Proposals
 from kgplugin.writing import Writer
 from kgplugin_connectors.errors import QueryError, UnknownNameError
 
@@ -35,7 +36,7 @@ class Predicting:
     ) -> None:
         wanted, self._opened, self._why = check(RowOptions, limits), home.open_graph(), why
         self._chosen = home.open_model(self._opened, model)
-        self._graph, self._links = self._opened.graph, self._chosen.bound.links
+        self._graph, self._links = self._opened.graph, self._chosen.links
         self._limits = wanted.top, wanted.min_score or 0, self._opened.names.of_type(kind)
 
     def one(self, head: str | None, relation: str | None, tail: str | None) -> Rows:
@@ -102,7 +103,7 @@ class Querying:
         from kgplugin.tasks.query import guesses_in
 
         chosen = self._model()
-        answers = self.asked.answer(self._run, chosen.bound.links if chosen else None)
+        answers = self.asked.answer(self._run, chosen.links if chosen else None)
         rows = answers.rows(negated=why, nodes=nodes)
         if why and chosen:
             explain(guesses_in(rows), self._opened, chosen)
@@ -113,14 +114,14 @@ class Querying:
         from kgplugin.engine.solutions import solutions
 
         chosen = self._model()
-        answers = self.asked.answer(self._run, chosen.bound.links if chosen else None)
+        answers = self.asked.answer(self._run, chosen.links if chosen else None)
         return solutions(answers, chosen.name if chosen else None)
 
     def plan(self) -> Report:
         from kgplugin.tasks.query import plan
 
         chosen = self._model()
-        return plan(self.asked, chosen.bound.links if chosen else None)
+        return plan(self.asked, chosen.links if chosen else None)
 
     def write(self, writing: Mapping[str, Any]) -> Report | Rows:
         from kgplugin.tasks.query import links_to_write
@@ -131,7 +132,8 @@ class Querying:
         selection = asked.query.text, sorted(asked.parameters.items())
         writer = Writer(self._home, self._opened, chosen, given, selection)
         rows = self.rows(why=False, nodes=False)
-        return writer.write(links_to_write(rows, writer.relations, writer.min_score))
+        links = links_to_write(rows, writer.relations, writer.min_score)
+        return writer.write(Proposals.of_rows(self._opened.graph, links))
 
 
 def warm_up(home: Home, models: Sequence[str]) -> None:
@@ -140,7 +142,7 @@ def warm_up(home: Home, models: Sequence[str]) -> None:
 
     opened = home.open_graph()
     for name in models:
-        links = home.open_model(opened, name).bound.links
+        links = home.open_model(opened, name).links
         for example in list(Phrases(opened.graph, opened.names, {}).examples(links))[:1]:
             with suppress(QueryError, UnknownNameError):
                 Querying(home, example["sparql"], {"model": name}, None).rows(True, False)

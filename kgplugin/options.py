@@ -17,7 +17,9 @@ from pydantic import (
 )
 
 from kgplugin.algebra.shapes import SHAPES
+from kgplugin.graph.conditions import FORM, is_condition
 from kgplugin_connectors.errors import UsageError, suggestion
+from kgplugin_connectors.records import PATIENCE_SECONDS
 
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600}
 _MOST_YAML_BYTES = 100_000
@@ -35,14 +37,18 @@ def _seconds(value: Any) -> Any:
 
 def _listed(value: Any) -> Any:
     if isinstance(value, dict):
-        return [f"{label}={name}" for label, name in value.items()]
+        return [
+            f"{k}={','.join(map(str, v)) if isinstance(v, list) else v}" for k, v in value.items()
+        ]
     return [] if value is None else [value] if isinstance(value, str | int) else value
 
 
 def _comma_separated(value: Any) -> Any:
     parts = [part.strip() for part in value.split(",")] if isinstance(value, str) else value
-    if isinstance(parts, list | tuple) and len(set(map(str, parts))) != 3:
-        raise ValueError("name three different columns, for head, relation and tail")
+    if isinstance(parts, list | tuple) and not 2 <= len(parts) == len(set(map(str, parts))) <= 3:
+        raise ValueError(
+            "name three different columns, for head, relation and tail, or two for a pair"
+        )
     return parts
 
 
@@ -75,12 +81,38 @@ class Options(BaseModel):
         return given
 
 
+def _condition(text: str) -> str:
+    if not is_condition(text):
+        raise ValueError(FORM)
+    return text
+
+
 class ReadOptions(Options):
     key: Texts = []
-    columns: Annotated[
-        list[str] | None,
-        BeforeValidator(_comma_separated),
-    ] = None
+    columns: Annotated[list[str] | None, BeforeValidator(_comma_separated)] = None
+    relation: Annotated[str, Field(min_length=1)] | None = None
+    include_relation: Texts = []
+    exclude_relation: Texts = []
+    include_type: Texts = []
+    exclude_type: Texts = []
+    include_graph: Texts = []
+    exclude_graph: Texts = []
+    type_predicate: Texts = []
+    where: Annotated[
+        list[Annotated[str, AfterValidator(_condition)]], BeforeValidator(_listed)
+    ] = []
+    skip: Annotated[
+        list[Literal["schema", "blank-nodes", "literals"]], BeforeValidator(_listed)
+    ] = []
+    query: Annotated[str, Field(min_length=1, max_length=100_000)] | None = None
+    update_url: str | None = None
+    timeout: Seconds = PATIENCE_SECONDS
+
+    @model_validator(mode="after")
+    def _pairs_have_a_relation(self) -> "ReadOptions":
+        if self.columns and len(self.columns) == 2 and not self.relation:
+            raise ValueError("Two columns hold no relation. Name three, or give --relation.")
+        return self
 
 
 class SyncOptions(ReadOptions):
@@ -105,6 +137,19 @@ class TrainOptions(Options):
     relation: Texts = []
     holdout: Annotated[float, Field(gt=0, le=0.3)] | None = None
     split_by: str | None = None
+    update: bool = False
+
+    @model_validator(mode="after")
+    def _one_way_to_go_on(self) -> "TrainOptions":
+        if self.update and self.resume:
+            raise ValueError("--resume and --update exclude each other. Keep one.")
+        return self
+
+    def learning(self) -> dict[str, Any]:
+        """Those that shape the model."""
+        return self.model_dump(
+            exclude_defaults=True, exclude={"name", "device", "resume", "update"}
+        )
 
 
 Beam = Annotated[int, Field(ge=1, le=100_000)]
@@ -168,6 +213,7 @@ class ListOptions(Options):
 
 class WriteOptions(Options):
     relation: Texts = []
+    type: Texts = []
     min_score: Probability | None = None
     top: Count = 10
     dry_run: bool = False

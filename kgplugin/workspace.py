@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from copy import copy
 from functools import wraps
 from pathlib import Path
@@ -10,24 +11,24 @@ from threading import Event
 from time import monotonic
 from typing import Any, ParamSpec, TypeAlias, TypeVar
 
-from kgplugin import asking, options
+from kgplugin import asking, learning, options, writing
+from kgplugin.graph.changes import changes
 from kgplugin.graph.names import Kind
 from kgplugin.graph.snapshot import Snapshot
-from kgplugin.graph.summary import NO_LINKS, summarise
+from kgplugin.graph.summary import summarise
 from kgplugin.options import check
 from kgplugin.progress import OnProgress
 from kgplugin.results import Report, Rows, Solutions
 from kgplugin.storage.home import Home
-from kgplugin.tasks import predict as predicting
-from kgplugin.tasks import writeback
+from kgplugin.tasks import runs
 from kgplugin.tasks.sync import read_sources, repeatable
-from kgplugin.writing import Writer, write_chosen
 from kgplugin_connectors.errors import UsageError, WorkspaceError
 from kgplugin_connectors.files import user_path
 from kgplugin_connectors.locations import locate, open_sink, sink_origin
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+Several: TypeAlias = str | Sequence[str] | None
 Place: TypeAlias = str | os.PathLike[str]
 
 
@@ -72,9 +73,9 @@ class Workspace:
     @property
     @_verb
     def version(self) -> str:
-        """Changes with the snapshot, with any model, and with the choice of the default."""
+        """Changes with the snapshot, with any model, the choice of the default, and rejections."""
         contents = self._home.catalog.current()
-        state = contents.snapshot, contents.models, contents.default_model
+        state = contents.snapshot, contents.models, contents.default_model, contents.rejected
         return hashlib.sha256(repr(state).encode()).hexdigest()[:12]
 
     @_verb
@@ -92,26 +93,52 @@ class Workspace:
     def sync(
         self,
         *sources: Any,
-        key: str | Sequence[str] | Mapping[str, str] | None = None,
-        columns: str | Sequence[str] | None = None,
+        key: Several | Mapping[str, Several] = None,
+        columns: Several = None,
+        relation: str | None = None,
+        include_relation: Several = None,
+        exclude_relation: Several = None,
+        include_type: Several = None,
+        exclude_type: Several = None,
+        include_graph: Several = None,
+        exclude_graph: Several = None,
+        type_predicate: Several = None,
+        where: Several = None,
+        skip: Several = None,
+        query: str | None = None,
+        update_url: str | None = None,
+        timeout: str | float | None = None,
     ) -> Report:
-        """Replaces the snapshot with the union of the sources; by default, the last sync's."""
-        contents = self._home.catalog.current()
+        """Replaces the snapshot with the union of the sources, and says what changed.
+
+        Without sources it repeats the last sync, with its options.
+        """
+        given = {n: value for n, value in locals().items() if n in options.ReadOptions.model_fields}
+        given, contents = (
+            {n: v for n, v in given.items() if v not in (None, ())},
+            self._home.catalog.current(),
+        )
         listed = [
             s for group in sources for s in (group if isinstance(group, list | tuple) else [group])
         ]
-        if not sources and (last := contents.last_sync):
-            listed, columns = last["sources"], columns or last["columns"]
-        chosen = check(options.ReadOptions, _given(key=key, columns=columns))
-        pull = read_sources(listed, chosen, contents.origins, self._on_progress)
+        if not sources and contents.last_sync:
+            given = contents.last_sync | given
+            listed = given.pop("sources")
+        chosen = check(options.ReadOptions, given)
+        pull, old = read_sources(listed, chosen, contents.origins, self._on_progress), None
+        with suppress(WorkspaceError):  # a sync also repairs a damaged snapshot
+            old = self.graph
         self._home.commit_graph(pull, repeatable(listed, chosen))
-        return self.info()
+        report = Report(self.info(), **changes(old, pull.graph))
+        return Report(report, notes=report.get("notes", []) + pull.notes)
 
     @_verb
     def info(self) -> Report:
         contents = self._home.catalog.current()
         return Report(
-            summarise(self.graph, contents.origins, contents.skipped), synced=contents.synced
+            summarise(self.graph, contents.origins, contents.skipped),
+            synced=contents.synced,
+            last_sync=contents.last_sync,
         )
 
     @_verb
@@ -138,14 +165,14 @@ class Workspace:
         from kgplugin.tasks.phrases import EXAMPLE_COLUMNS, Phrases
 
         opened, contents = self._home.open_graph(), self._home.catalog.current()
-        model = self._home.open_model(opened, None).bound.links if contents.models else None
+        model = self._home.open_model(opened, None).links if contents.models else None
         phrases = Phrases(opened.graph, opened.names, contents.keys)
         return Rows(list(phrases.examples(model)), EXAMPLE_COLUMNS)
 
     @_verb
     def train(
         self,
-        model: str = "auto",
+        model: str | None = None,
         *,
         name: str | None = None,
         time: str | float | None = None,
@@ -155,52 +182,46 @@ class Workspace:
         seed: int | None = None,
         device: str = "auto",
         resume: bool = False,
-        relation: str | Sequence[str] | None = None,
+        relation: Several = None,
         holdout: float | None = None,
         split_by: str | None = None,
+        update: bool = False,
     ) -> Report:
-        """Trains a model of the kind `model`, and saves it as `name`, by default its kind."""
+        """Trains a model of the kind `model` (auto), and saves it as `name` (its kind)."""
         started = monotonic()
-        sizes = _given(epochs=epochs, dim=dim, negatives=negatives, seed=seed)
-        sizes |= _given(relation=relation, holdout=holdout, split_by=split_by)
-        given = _given(model=model, name=name, time=time, device=device, resume=resume)
-        chosen, graph, home = check(options.TrainOptions, given | sizes), self.graph, self._home
-        from kgplugin.training.job import train
-        from kgplugin.training.settings import check_training
-        from kgplugin.training.threads import threads_for
-
-        check_training(chosen)
-        if not len(graph.links):
-            raise WorkspaceError(NO_LINKS)
-        if resume and not name and model == "auto" and len(waiting := home.interrupted()) == 1:
-            name = waiting[0]
-        name = name or model
-        checkpoint = home.checkpoint(name)
-        busy = f"The model {name!r} is being trained already. Wait for that, or use another --name."
-        with home.catalog.lock(f"train-{name}", busy), threads_for(len(graph.links)):
-            trained = train(graph, chosen, checkpoint, started, self._on_progress)
-            home.commit_model(name, trained)
-            checkpoint.discard()
-        card = {key: value for key, value in trained.card.items() if key != "curve"}
-        return Report(model=name, seconds=round(monotonic() - started, 2), **card)
+        given = _given(
+            model=model, name=name, time=time, device=device, resume=resume, update=update
+        )
+        given |= _given(epochs=epochs, dim=dim, negatives=negatives, seed=seed)
+        given |= _given(relation=relation, holdout=holdout, split_by=split_by)
+        return learning.train(
+            self._home, check(options.TrainOptions, given), started, self._on_progress
+        )
 
     @_verb
-    def models(self, use: str | None = None) -> Rows:
-        """Lists the models, after making `use` the default."""
+    def models(self, use: str | None = None, rollback: str | None = None) -> Rows:
+        """Lists the models, after making `use` the default, or taking `rollback` back."""
         catalog = self._home.catalog
+        if rollback is not None:
+            self._home.roll_back(rollback)
         if use is not None:
             catalog.current().model_name(use)
             with catalog.changing() as contents:
                 contents.default_model = use
-        fields, default = (
+        fields, contents = (
             ["kind", "epochs", "validation_mrr", "calibrated", "trained"],
-            catalog.current().default_model,
+            catalog.current(),
         )
         rows = [
-            {"model": name, "default": name == default, **{key: card[key] for key in fields}}
+            {
+                "model": name,
+                "default": name == contents.default_model,
+                **{key: card[key] for key in fields},
+                "rollback": name in contents.previous,
+            }
             for name, card in self._home.cards().items()
         ]
-        return Rows(rows, ["model", "default", *fields])
+        return Rows(rows, ["model", "default", *fields, "rollback"])
 
     @_verb
     def evaluate(
@@ -208,7 +229,7 @@ class Workspace:
         model: str | None = None,
         *,
         on: Place | None = None,
-        relation: str | Sequence[str] | None = None,
+        relation: Several = None,
         report: Place | None = None,
         parts: bool = False,
         queries: Place | None = None,
@@ -280,7 +301,7 @@ class Workspace:
         timeout: str | float | None = None,
         plan: bool = False,
         write: bool = False,
-        relation: str | Sequence[str] | None = None,
+        relation: Several = None,
         dry_run: bool = False,
         materialize: bool = False,
         to: Place | None = None,
@@ -331,7 +352,7 @@ class Workspace:
         folder: Place,
         *,
         count: int = 200,
-        shape: str | Sequence[str] | None = None,
+        shape: Several = None,
         split: str = "test",
         seed: int = 0,
         model: str | None = None,
@@ -347,7 +368,7 @@ class Workspace:
     @_verb
     def rules(
         self,
-        relation: str | Sequence[str] | None = None,
+        relation: Several = None,
         *,
         top: int = 20,
         kind: str = "all",
@@ -371,7 +392,7 @@ class Workspace:
         self,
         entity: str | None = None,
         *,
-        relation: str | Sequence[str] | None = None,
+        relation: Several = None,
         top: int = 20,
         order: str | None = None,
         explain: bool = False,
@@ -413,7 +434,8 @@ class Workspace:
     def write(
         self,
         *,
-        relation: str | Sequence[str] | None = None,
+        relation: Several = None,
+        type: Several = None,
         min_score: float | None = None,
         top: int | None = None,
         dry_run: bool = False,
@@ -427,27 +449,53 @@ class Workspace:
         Given `links` of head, relation and tail, it takes those instead, whatever their scores.
         """
         given = _given(relation=relation, min_score=min_score, top=top, to=to and os.fspath(to))
-        opened = self._home.open_graph()
-        chosen = self._home.open_model(opened, model)
-        given |= {"dry_run": dry_run, "materialize": materialize}
+        given |= _given(type=type, dry_run=dry_run, materialize=materialize)
+        check(options.WriteOptions, given)
+        home, opened = self._home, self._home.open_graph()
+        chosen = home.open_model(opened, model)
         if links is not None:
-            return write_chosen(self._home, opened, chosen, given, links)
-        writer = Writer(self._home, opened, chosen, given)
-        limits = writer.codes, writer.options.top, writer.min_score
-        rows = predicting.propose(opened.graph, chosen.bound.links, *limits, self._on_progress)
-        return writer.write(rows, [] if writer.codes else predicting.left_out(opened.graph))
+            return writing.write_chosen(home, opened, chosen, given, links)
+        return writing.Writer(home, opened, chosen, given, None, self._on_progress).write_best()
 
     @_verb
     def runs(self) -> Rows:
         """What `write` has written from this workspace, the latest first."""
-        return Rows(writeback.list_runs(self._home.journal), writeback.RUN_COLUMNS)
+        return Rows(runs.list_runs(self._home.journal), runs.COLUMNS)
 
     @_verb
     def undo(self, run: str) -> Report:
         """Removes exactly what a run wrote, and restores what it replaced."""
-        found = writeback.find_run(self._home.journal, run)
-        with self._home.catalog.lock("write"):
-            return Report(writeback.undo(self._home.journal, found))
+        journal, catalog = self._home.journal, self._home.catalog
+        runs.find_run(journal, run)
+        with catalog.lock("write"):
+            rejected = {
+                (head, relation, tail) for head, relation, tail in catalog.current().rejected
+            }
+            return Report(runs.undo(journal, runs.find_run(journal, run), rejected))
+
+    @_verb
+    def accept(self, head: str, relation: str, tail: str) -> Report:
+        """Asserts a link in the store as a plain fact, and removes our copies of it."""
+        return writing.accept(self._home, (head, relation, tail))
+
+    @_verb
+    def reject(
+        self,
+        head: str | None = None,
+        relation: str | None = None,
+        tail: str | None = None,
+        *,
+        clear: bool = False,
+    ) -> Report | Rows:
+        """Removes our copies of a link, and keeps every model from proposing it, until `clear`.
+
+        Without a link, it lists or clears them all.
+        """
+        link, columns = (head, relation, tail), ["head", "relation", "tail"]
+        if clear or link != (None,) * 3:
+            return (writing.clear if clear else writing.reject)(self._home, link)
+        rejected = self._home.catalog.current().rejected
+        return Rows([dict(zip(columns, ids, strict=True)) for ids in rejected], columns)
 
     @_verb
     def run(self, file: Place = "kgplugin.yaml") -> Report:
@@ -462,12 +510,13 @@ class Workspace:
         if job.write and (target or not job.write.dry_run):
             open_sink(sink_origin(target, sources), job.write.materialize)  # fails early, if at all
         locations = [source.location for source in sources]
-        report = Report(sync=self.sync(locations, key=job.sync.key, columns=job.sync.columns))
+        report = Report(sync=self.sync(locations, **job.sync.model_dump(exclude={"sources"})))
         for step in (job.evaluate, job.write):
             self._home.open_graph().names.of_relations(step.relation if step else ())
         name = None
         if job.train:
-            report["train"] = self.train(**job.train.model_dump())
+            unchanged = learning.unless_changed(self._home, job.train, monotonic())
+            report["train"] = unchanged or self.train(**job.train.model_dump(exclude_unset=True))
             name = report["train"]["model"]
         if job.evaluate:
             wanted = job.evaluate.model_dump()

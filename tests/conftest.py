@@ -1,6 +1,8 @@
 import json
 import os
 import shutil
+from contextlib import ExitStack
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
@@ -11,7 +13,7 @@ from hypothesis import HealthCheck, settings
 
 from kgplugin import Workspace
 from kgplugin.cli.main import main
-from local_servers import neo4j_server, service
+from local_servers import neo4j_server, rdf_store, service
 
 settings.register_profile(
     "seeded",
@@ -115,3 +117,22 @@ def neo4j(_neo4j, monkeypatch):
     monkeypatch.setenv("NEO4J_PASSWORD", _neo4j.password)
     _neo4j.clear()
     return _neo4j
+
+
+@pytest.fixture(scope="session")
+def empty_store(tmp_path_factory):
+    """Gives the real RDF server of that name, emptied."""
+
+    @cache
+    def started(name):
+        program = {"fuseki": "mvn", "virtuoso": "virtuoso-t"}.get(name)
+        if program and not os.environ.get("CI") and not shutil.which(program):
+            pytest.skip(f"{program} is not on the PATH")
+        return servers.enter_context(rdf_store(name, tmp_path_factory.mktemp(name) / "home"))
+
+    def emptied(name):
+        started(name).clear()
+        return started(name)
+
+    with ExitStack() as servers:
+        yield emptied

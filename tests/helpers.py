@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 
 from kgplugin.graph.builder import pull
 from kgplugin.graph.snapshot import TABLES
-from kgplugin.options import QueryOptions
+from kgplugin.options import QueryOptions, ReadOptions, check
 from kgplugin.tasks.query import request
-from kgplugin_connectors.locations import open_source
+from kgplugin.tasks.sync import read_sources
 from kgplugin_connectors.records import Edges, column
 from w3c import facts_of
 
@@ -30,8 +30,8 @@ def graph_of(triples):
     return pull([Batches(edges(triples))]).graph
 
 
-def read(*paths, columns=None):
-    return pull(open_source(path, n, (), columns, ()) for n, path in enumerate(paths))
+def read(*sources, **options):
+    return read_sources(sources, check(ReadOptions, options), (), lambda _: None)
 
 
 def spelled(graph, table):

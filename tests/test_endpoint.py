@@ -6,7 +6,6 @@ import json
 import socket
 from collections import Counter
 
-import httpx
 import pyoxigraph as ox
 import pytest
 import rdflib
@@ -18,7 +17,6 @@ from SPARQLWrapper import CSV, JSON, POST, XML, SPARQLWrapper
 from helpers import WORLD
 from kgplugin import QueryError, Solutions, UsageError
 from kgplugin.service.result_formats import written
-from local_servers import server
 
 PREFIXES = f"PREFIX : <{WORLD}> PREFIX kg: <urn:kgplugin:> "
 OPTIONS = "kg:query kg:top 2 ; kg:score ?s ; kg:predicted ?guessed ."
@@ -297,38 +295,25 @@ def test_ids_that_are_no_iris_can_be_asked_about_again(ws, save):
 
 
 @pytest.mark.parametrize("store", ["fuseki", "oxigraph"])
-def test_a_real_store_joins_its_own_data_with_predictions(api, java, tmp_path, store):
-    ready, asking, updating = {
-        "fuseki": ("Start Fuseki", "ds", "ds"),
-        "oxigraph": ("Listening", "query", "update"),
-    }[store]
-    with (
-        server(store, tmp_path / store, ready) as port,
-        httpx.Client(base_url=f"http://127.0.0.1:{port}/", timeout=120, trust_env=False) as own,
-    ):
-        offices = " . ".join(f":{name} :office 'in {name}'" for name in COUNTRIES)
-        assert own.post(
-            updating, data={"update": PREFIXES + f"INSERT DATA {{ {offices} }}"}
-        ).is_success
-        values = " ".join(f"(:{name} 'in {name}')" for name in COUNTRIES)
-        for body in [*(f"{pattern} {OPTIONS}" for pattern in PATTERNS), PATTERNS[0]]:
-            text = f"SELECT * {{ ?c :office ?office SERVICE <{api.url}/sparql> {{ {body} }} }}"
-            joined = rows_of(
-                own.post(
-                    asking,
-                    data={"query": PREFIXES + text},
-                    headers={"Accept": FORMATS[0].media_type},
-                )
-            )
-            assert joined == rows_of(
-                ask(api, f"SELECT * {{ VALUES (?c ?office) {{ {values} }} {body} }}")
-            )
-            assert sum(("guessed", "true") in row for row in joined) == (
-                8 if OPTIONS in body else 0
-            )
-        many = " ".join(f":Atlantis{n}" for n in range(100))  # so long that Fuseki posts it
-        text = f"SELECT * {{ SERVICE <{api.url}/sparql> {{ VALUES ?c {{ :Peru {many} }} ?c :capital ?l }} }}"
-        assert len(rows_of(own.post(asking, data={"query": PREFIXES + text}))) == 1
+def test_a_real_store_joins_its_own_data_with_predictions(api, empty_store, store):
+    def there(text):
+        accept = {"Accept": FORMATS[0].media_type}
+        return rows_of(own.post(own.url, data={"query": PREFIXES + text}, headers=accept))
+
+    own, endpoint = empty_store(store), f"SERVICE <{api.url}/sparql>"
+    own.load([f"<{WORLD}{name}> <{WORLD}office> 'in {name}' ." for name in COUNTRIES])
+    values = " ".join(f"(:{name} 'in {name}')" for name in COUNTRIES)
+    for body in [*(f"{pattern} {OPTIONS}" for pattern in PATTERNS), PATTERNS[0]]:
+        joined = there(f"SELECT * {{ ?c :office ?office {endpoint} {{ {body} }} }}")
+        assert joined == rows_of(
+            ask(api, f"SELECT * {{ VALUES (?c ?office) {{ {values} }} {body} }}")
+        )
+        assert sum(("guessed", "true") in row for row in joined) == (8 if OPTIONS in body else 0)
+    many = " ".join(f":Atlantis{n}" for n in range(100))  # so long that Fuseki posts it
+    assert (
+        len(there(f"SELECT * {{ {endpoint} {{ VALUES ?c {{ :Peru {many} }} ?c :capital ?l }} }}"))
+        == 1
+    )
     assert {line["level"] for line in api.log()} == {"info"}
 
 

@@ -5,11 +5,11 @@ import json
 import pytest
 
 import random_cypher
+from faults import bolt_proxy
 from helpers import contents, spelled, triples_of
 from kgplugin import SourceError, UsageError
 from kgplugin_connectors.neo4j.sink import Neo4jSink
 from kgplugin_connectors.records import Key, PredictedLink
-from local_servers import free_port
 
 ALL = {"min_score": 0, "top": 1}
 
@@ -156,12 +156,10 @@ def test_links_go_only_between_nodes_that_are_found_once(neo4j):
     neo4j.run("CREATE (:N {k: 1})-[:R]->(:N {k: '01'}), (:N {k: 'a'}), (:N {k: 2}), (:N {k: '2'})")
     sink = Neo4jSink(neo4j.url, {"N": Key("k", "option")})
     good = link("N:01", "N:a")
-    assert sink.write(
-        [good, link("N:1", "N:01"), link("N:1", "N:2"), link("N:1", "N:gone"), link("N:1", "?:0")]
-    ) == [good]
+    others = [link("N:1", tail) for tail in ("N:01", "N:2", "N:gone", "?:0")]
+    assert list(sink.write([[good, *others]])) == [[True, False, False, False, False]]
     assert neo4j.run("MATCH (a)-[:PREDICTED]->(b) RETURN a.k, b.k") == [["01", "a"]]
-    assert sink.retract([good._replace(run="another")]) == []
-    assert sink.retract([good]) == [good]
+    assert list(sink.retract([[good._replace(run="another")], [good]])) == [[False], [True]]
     assert neo4j.run("MATCH ()-[r]->() RETURN type(r)") == [["R"]]
 
 
@@ -178,7 +176,7 @@ def test_hostile_names_stay_text(ws, neo4j):
     ws.undo(report["run"])
     assert dump(neo4j) == before
     with pytest.raises(SourceError, match="backslash"):
-        Neo4jSink(neo4j.url, {"M": Key("id", "name")}).write([link("M:1", "M:2", "\\u0060", True)])
+        Neo4jSink(neo4j.url, {"M": Key("id", "name")}).check(["M:1", "M:2"], ["\\u0060"])
 
 
 def test_a_materialized_edge_that_gains_a_property_is_a_fact(ws, neo4j):
@@ -200,7 +198,8 @@ def test_a_materialized_edge_that_gains_a_property_is_a_fact(ws, neo4j):
 
 def test_connection_faults_are_explained_and_no_password_is_kept(cli, neo4j, tmp_path, monkeypatch):
     assert "no links" in cli("sync", neo4j.url, status=1).stderr
-    assert "server is running" in cli("sync", f"bolt://127.0.0.1:{free_port()}", status=1).stderr
+    with bolt_proxy(neo4j.url, lambda *_: True) as down:
+        assert "server is running" in cli("sync", down, status=1).stderr
     assert "absent" in cli("sync", f"{neo4j.url}/absent", status=1).stderr
     refused = cli("sync", neo4j.url.replace("//", f"//neo4j:{neo4j.password}@"), status=2).stderr
     assert neo4j.password not in refused

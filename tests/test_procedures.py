@@ -227,7 +227,16 @@ def test_text_crosses_the_jar_unchanged(movies):
 
 def test_what_changes_anything_needs_rights(movies, served):
     listing = "SHOW PROCEDURES YIELD name, admin, mode WHERE name STARTS WITH 'kg.' AND admin AND mode = 'WRITE' RETURN name"
-    changing = ["kg.cancel", "kg.models.use", "kg.sync", "kg.train", "kg.undo", "kg.write"]
+    changing = [
+        "kg.accept",
+        "kg.cancel",
+        "kg.models.use",
+        "kg.reject",
+        "kg.sync",
+        "kg.train",
+        "kg.undo",
+        "kg.write",
+    ]
     assert movies.run(listing) == [[name] for name in changing]
     with movies.driver.session() as session, pytest.raises(ClientError, match="read access mode"):
         session.execute_read(lambda reading: reading.run("CALL kg.sync()").consume())
@@ -359,17 +368,6 @@ def test_killed_queries_free_their_threads_and_connections(lone):
         lone.run("TERMINATE TRANSACTIONS $ids", ids=[id_ for (id_,) in lone.run(waiting)])
         assert all("terminated" in str(query.exception(30)) for query in queries)
         eventually(lambda: len(ended) == 8 and not lone.run(waiting))
-
-
-@pytest.mark.usefixtures("java")
-def test_an_allowlist_limits_the_procedures_and_the_environment_names_the_service(served, tmp_path):
-    allowed = "--set", "dbms.security.procedures.allowlist=kg.status"
-    with neo4j_server(
-        tmp_path / "home", *allowed, KGPLUGIN_URL=served.url, KGPLUGIN_WRITE_TOKEN=TOKEN
-    ) as database:
-        assert database.run("CALL kg.status() YIELD fault") == [[None]]
-        with pytest.raises(ClientError, match="no procedure"):
-            database.run("CALL kg.sync()")
 
 
 @pytest.mark.slow

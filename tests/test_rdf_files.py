@@ -13,6 +13,7 @@ from kgplugin import SourceError
 from kgplugin_connectors import files
 from kgplugin_connectors.rdf import documents
 from kgplugin_connectors.values import RDF_TYPE, XSD
+from w3c_syntax import syntax_results
 
 text = st.text(st.sampled_from('ab <>."\\\n\r\t\0\x7f_:@^é\U0001f600\ufffe'), max_size=6)
 iris = st.sampled_from(["http://x/a", "http://x/b", "urn:c", "http://x/é%20#f"]).map(ox.NamedNode)
@@ -110,3 +111,15 @@ def test_schema_org_gives_one_hash_in_five_syntaxes(data):
     assert len(graphs) == 5
     assert len({graph.hash for graph in graphs}) == 1
     assert sum(len(spelled(graphs[0], t)) for t in ("edges", "memberships", "literals")) == 17_949
+
+
+@pytest.mark.parametrize(
+    ("suite", "size"),
+    [("turtle", 219), ("trig", 241), ("xml", 126), ("n-triples", 41), ("n-quads", 53)],
+)
+def test_the_w3c_syntax_suites(data, tmp_path, suite, size):
+    results = dict(syntax_results(data / f"w3c/rdf-{suite}.tar.gz", tmp_path))
+    assert (len(results), [name for name, is_right in results.items() if not is_right]) == (
+        size,
+        [],
+    )

@@ -107,7 +107,7 @@ def test_data_frames_and_rdflib_graphs_give_the_files_hash(ws, save, world_file)
     ]
     ws.sync(pandas.DataFrame([(1, "r", 2), (None, None, None)]))
     assert triples_of(ws.graph) == {("1", "r", "2")}
-    with pytest.raises(SourceError, match="Row 1"):
+    with pytest.raises(SourceError, match="Row 2"):
         ws.sync(frame.assign(Target=["b", None]))
     with pytest.raises(UsageError, match="Cannot sync from a int"):
         ws.sync(3)

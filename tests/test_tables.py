@@ -2,9 +2,11 @@ import csv
 import io
 import json
 
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pyarrow import parquet
 
 from helpers import graph_of, read, spelled, triples_of, tsv
 from kgplugin import Error, SourceError
@@ -32,6 +34,7 @@ AS_PEOPLE_SAVE_THEM = {
     "other order": table([("Object", "SUBJECT", "Predicate"), *((t, h, r) for h, r, t in TRIPLES)]),
     "neo4j import": table([(":START_ID", ":END_ID", ":TYPE"), *((h, t, r) for h, r, t in TRIPLES)]),
     "title": "Links, exported today\n\n" + table([HEADER, *TRIPLES]),
+    "joined files": table([HEADER, TRIPLES[0], HEADER, *TRIPLES[1:]]),
     "padded title": table([("Links", "", ""), ("", "", ""), HEADER, *TRIPLES], ";"),
     "empty rows": "\n" + table([HEADER, TRIPLES[0], ("", "", ""), (), (" ",), *TRIPLES[1:]]),
     "empty columns": table([("", *row, "") for row in [HEADER, *TRIPLES]]),
@@ -63,8 +66,8 @@ def test_other_columns_become_properties_of_parallel_edges(save):
     graph = read(save("t.csv", "Source,Target,Type,Weight\na,b,r,1\na,b,r,2\n")).graph
     assert len(graph.links) == 1
     assert [json.loads(row[3]) for row in spelled(graph, "edges")] == [
-        {"Weight": "1"},
-        {"Weight": "2"},
+        {"Weight": 1},
+        {"Weight": 2},
     ]
 
 
@@ -139,3 +142,104 @@ def test_a_split_folders_graph_is_train_alone(ws, save):
 def test_benchmark_folders(ws, data, name, sizes):
     report = ws.sync(data / name)
     assert [report[key] for key in ("entities", "relations", "triples")] == sizes
+
+
+PAIRS = [(head, tail) for head, _, tail in TRIPLES]
+
+
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        (tsv(PAIRS), {}),
+        (table(PAIRS), {}),
+        (
+            "Pairs\r\r"
+            + table(
+                [("Target", "SOURCE"), *(pair[::-1] for pair in PAIRS)], ";", lineterminator="\r"
+            ),
+            {},
+        ),
+        (table([("who", "whom"), *PAIRS]), {"columns": "who,whom"}),
+        (table([(*pair, 1) for pair in PAIRS]), {"columns": "1,2"}),
+    ],
+)
+def test_a_list_of_pairs_takes_its_relation_from_the_option(save, content, options):
+    graph = read(save("pairs.csv", content), relation="r", **options).graph
+    assert graph.hash == graph_of([(head, "r", tail) for head, tail in PAIRS]).hash
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        ("source,target\na,b\n", {}, "--relation"),
+        (tsv(TRIPLES), {"relation": "r"}, "fits none of the sources"),
+        (tsv(PAIRS) + "x\n", {"relation": "r"}, "line 4"),
+        ("id,name\n1,a\n,b\n", {}, "line 3"),
+        (
+            "user,item\n" + "".join(f"u{n},i{n}\n" for n in range(9)),
+            {"relation": "r"},
+            "may be a header",
+        ),
+        (
+            "user,item,at\n" + "".join(f"{n},{n},0\n" for n in range(9)),
+            {"relation": "r", "columns": "1,2"},
+            "may be a header",
+        ),
+    ],
+)
+def test_pairs_and_nodes_that_cannot_be_read_are_named(save, content, options, message):
+    with pytest.raises(Error, match=message):
+        read(save("t.csv", content), **options)
+
+
+def test_parquet_and_data_frames_give_the_text_files_hash(save, tmp_path):
+    clean = read(
+        save("t.csv", "head,relation,tail,stars,note\n1,r,007,4,x\n2,r,b,,\n2,r,c,4.5,07\n")
+    ).graph
+    typed = pa.table(
+        {
+            "stars": [4, None, 4.5],
+            "Object": ["007", "b", "c"],
+            "SUBJECT": [1, 2, 2],
+            "predicate": ["r"] * 3,
+            "note": ["x", None, "07"],
+        }
+    )
+    parquet.write_table(typed, tmp_path / "t.parquet")
+    assert (
+        read(tmp_path / "t.parquet").graph.hash == read(typed.to_pandas()).graph.hash == clean.hash
+    )
+    parquet.write_table(typed.set_column(1, "Object", [["a", None, "c"]]), tmp_path / "gap.parquet")
+    with pytest.raises(SourceError, match=r"Row 2 of .*gap\.parquet lacks an id"):
+        read(tmp_path / "gap.parquet")
+    with pytest.raises(SourceError, match="as Parquet"):
+        read(save("cut.parquet", (tmp_path / "t.parquet").read_bytes()[:-9]))
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "person_id,name,type,born,source\na,Ann,Person;Admin,1990,web\nc,Cy,Person,,web\n",
+        "id,name,type,born\na,Ann,Person;Admin,1990\nc,Cy,Person,\n",
+        'Nodes\n\nLabel;born;ID;Class\nAnn;1990;a;"Person; Admin"\nCy;;c;Person\n',
+        "person:ID\tname\t:LABEL\tborn:int\na\tAnn\tPerson;Admin\t1990\nc\tCy\tPerson\t\n",
+    ],
+)
+def test_a_node_file_gives_names_types_and_properties(ws, save, nodes):
+    ws.sync(save("nodes.csv", nodes), save("edges.tsv", "a\tr\tb\n"))
+    rows = ws.query("MATCH (p:Person) RETURN p, p.name, p.born, p:Admin ORDER BY p", top=0)
+    assert [list(row.values())[:4] for row in rows] == [
+        ["a", "Ann", 1990, True],
+        ["c", "Cy", None, False],
+    ]
+
+
+def test_neo4js_id_spaces_keep_equal_numbers_apart(save):
+    edges = save("e.csv", ":START_ID(Person),:TYPE,:END_ID(Movie)\n1,ACTED_IN,1\n")
+    graph = read(edges, save("n.csv", "id:ID(Movie),title\n1,Up\n")).graph
+    assert graph.entities.all == ["Movie:1", "Person:1"]
+
+
+def test_our_own_table_is_no_source_even_with_a_reviewers_column(save):
+    reviewed = save("links.csv", "head,relation,tail,score,model,run,ok\nx,r,y,0.9,auto,1,no\n")
+    assert read(save("facts.tsv", tsv(TRIPLES)), reviewed).graph.hash == graph_of(TRIPLES).hash

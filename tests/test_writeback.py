@@ -10,10 +10,12 @@ import pytest
 
 from helpers import WORLD, contents, read, tsv
 from kgplugin import Error, SourceError, UnknownNameError, UsageError
-from kgplugin_connectors.rdf.oxigraph import OxigraphStore
-from kgplugin_connectors.rdf.predictions import MATERIALIZED, PREDICTIONS
+from kgplugin_connectors.rdf.oxigraph import Embedded
 from local_servers import server
 
+PREDICTIONS, MATERIALIZED = (
+    ox.NamedNode(f"urn:kgplugin:{name}") for name in ("predictions", "materialized")
+)
 SOME = {"relation": "language", "min_score": 0, "top": 1}
 
 
@@ -62,6 +64,9 @@ def test_a_link_that_became_a_fact_is_read_kept_and_not_written(world, world_sto
     )
     triples = world.info()["triples"]
     ox.Store(world_store).add(first)
+    assert tuple(term.value for term in first.triple) not in links(
+        world.write(**SOME, dry_run=True)
+    )
     report = world.write(**SOME, materialize=True)
     assert report["skipped"] == 1
     ox.Store(world_store).add(second)
@@ -92,18 +97,66 @@ def test_a_retrained_model_replaces_its_stale_links_and_undo_restores_them(world
     assert dump(world_store) == original
 
 
-def test_an_interrupted_write_names_a_run_that_can_be_undone(world, world_store, monkeypatch):
-    before, write = dump(world_store), OxigraphStore.write
+@pytest.mark.parametrize("then", ["undo", "resume"])
+def test_an_interrupted_write_can_be_undone_or_resumed(world, world_store, monkeypatch, then):
+    before, update, calls = dump(world_store), Embedded.update, []
 
-    def interrupted(self, links):
-        write(self, links[:5])
-        raise KeyboardInterrupt
+    def interrupted(self, text):
+        if calls.append(text) or len(calls) > 1:
+            raise KeyboardInterrupt
+        update(self, text)
 
-    monkeypatch.setattr(OxigraphStore, "write", interrupted)
-    with pytest.raises(Error, match="kgplugin undo") as failure:
-        world.write(**SOME)
-    assert world.undo(str(failure.value).split()[-1])["removed"] == 5
+    with monkeypatch.context() as faults, pytest.raises(Error, match="kgplugin undo") as failure:  # noqa: PT012
+        faults.setattr(Embedded, "update", interrupted)
+        world.write(**SOME | {"top": 3})
+    run, written = str(failure.value).split()[-1], len(described(world_store))
+    assert [(row["run"], row["finished"]) for row in world.runs()] == [(run, False)]
+    if then == "resume":
+        report = world.write(**SOME | {"top": 3})
+        assert (report["run"], report["skipped"]) == (run, 0)
+        assert (written := len(described(world_store))) == report["written"] > 150
+    assert world.undo(run)["removed"] == written > 0
     assert dump(world_store) == before
+
+
+def test_a_rejected_link_never_comes_back_until_it_is_cleared(world, world_store, cli):
+    query = "MATCH ({id: 'Colombia'})-[:language]->(l) RETURN l"
+    link = ("Colombia", "language", world.predict("Colombia", "language")[0]["tail"])
+    ids = (WORLD + "Colombia", WORLD + "language", link[2])
+    world.write(**SOME, materialize=True)
+    assert (
+        cli.json("reject", "--head", link[0], "--relation", link[1], "--tail", link[2])["removed"]
+        == 1
+    )
+    assert ids not in described(world_store)
+    assert list(ox.Store(world_store).quads_for_pattern(*map(ox.NamedNode, ids), None)) == []
+    world.train("distmult", dim=8, epochs=3)
+    world.sync()
+    for model in ("auto", "distmult"):
+        assert ids not in links(world.write(**SOME | {"top": 99}, model=model, dry_run=True))
+        assert len(links(world.predict("Colombia", "language", model=model)) - {ids}) == 10
+        assert ids not in links(world.predict(None, *link[1:], top=99, model=model))
+        assert link[2] not in [row["l"] for row in world.query(query, top=99, model=model)]
+    assert links(world.reject()) == {ids}
+    assert cli.json("reject", "--clear")["cleared"] == 1
+    assert ids in links(world.predict("Colombia", "language"))
+    with pytest.raises(UsageError, match="stored fact"):
+        world.reject("Peru", "language", "Spanish")
+
+
+def test_undo_does_not_restore_a_link_rejected_since(world, world_store):
+    world.write(**SOME)
+    before = described(world_store)
+    world.train("complex", name="auto", epochs=1, dim=8)
+    second = world.write(**SOME)
+    world.reject(*(replaced := min(before - described(world_store))))
+    world.undo(second["run"])
+    assert described(world_store) == before - {replaced}
+
+
+def test_types_choose_the_links_to_write(world):
+    rows = world.write(min_score=0, top=1, type="Language", dry_run=True)
+    assert links(rows) == links(world.write(**SOME, dry_run=True)) != set()
 
 
 @pytest.mark.parametrize("ending", ["tsv", "csv", "nt", "nq", "ttl", "trig", "rdf", "jsonld"])

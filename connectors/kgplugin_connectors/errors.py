@@ -16,8 +16,16 @@ class SourceError(Error):
     """A store or file cannot be read or written."""
 
 
+class RefusedError(SourceError):
+    """An HTTP status that will not change for this request."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
 class PartlyWrittenError(SourceError):
-    """A write failed after it may have changed the store. Any other error changed nothing."""
+    """A write failed after it may have changed the store. Its run can be resumed or undone."""
 
 
 class UnknownNameError(Error):

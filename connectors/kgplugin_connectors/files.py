@@ -1,6 +1,7 @@
 """Opening input files, plain or compressed, and replacing output files whole."""
 
 import bz2
+import glob
 import gzip
 import io
 import lzma
@@ -56,6 +57,8 @@ def line_blocks(stream: IO[bytes]) -> Iterator[bytes]:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Gives a scratch path for a file or a new folder, which becomes `path` only if complete."""
+    for leftover in path.parent.glob(f".{glob.escape(path.name)}.*.partial"):  # from a kill
+        _remove(leftover)
     scratch = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
     try:
         yield scratch
@@ -65,8 +68,15 @@ def replacing(path: Path) -> Iterator[Path]:
         if path.is_file():
             shutil.copymode(path, scratch)
         scratch.replace(path)
+        if os.name == "posix":  # the rename must be on disk before anything that relies on it
+            os.fsync(folder := os.open(path.parent, os.O_RDONLY))
+            os.close(folder)
     finally:
-        if scratch.is_dir():
-            shutil.rmtree(scratch)
-        elif scratch.exists():
-            scratch.unlink()
+        _remove(scratch)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    elif path.exists():
+        path.unlink(missing_ok=True)

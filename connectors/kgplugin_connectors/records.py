@@ -1,12 +1,14 @@
 """The connector seam: the batches that a source yields, and the links that a sink takes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol, TypeAlias
 
 import pyarrow as pa
 
 BATCH_ROWS = 100_000
+DEFAULT_GRAPH = "default"
+PATIENCE_SECONDS = 120
 RUN_TAG = "_kg_run"  # the property that marks a relationship as materialized by a run
 
 Column: TypeAlias = pa.Array  # strings, plain or dictionary-encoded
@@ -71,27 +73,70 @@ class Skipped:
 
 
 @dataclass(frozen=True)
-class Key:
-    """The property that identifies the nodes of one Neo4j label."""
+class Note:
+    text: str
 
-    property: str
+
+@dataclass(frozen=True)
+class Key:
+    """The property, or the several, that identify the nodes of one Neo4j label."""
+
+    property: str | list[str]
     chosen_by: Literal["option", "constraint", "name", "uniqueness", "guess"]
+
+    def names(self) -> list[str]:
+        return [self.property] if isinstance(self.property, str) else self.property
+
+
+@dataclass(frozen=True)
+class Graphs:
+    """A choice among RDF graphs. None is the unnamed one, which users call `default`."""
+
+    included: Sequence[str] = ()
+    excluded: Sequence[str] = ()
+
+    def has(self, graph: str | None) -> bool:
+        name = graph or DEFAULT_GRAPH
+        return name not in self.excluded and (name in self.included or not self.included)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the user says about how to read. Each source takes what concerns it."""
+
+    keys: Sequence[str] = ()
+    columns: Sequence[str] | None = None
+    relation: str | None = None
+    query: str | None = None
+    graphs: Graphs = field(default_factory=Graphs)
+    update_url: str | None = None
+    timeout: float = PATIENCE_SECONDS
 
 
 @dataclass(frozen=True)
 class Origin:
     """Where facts came from, with what a sink needs to find them again. Holds no credential."""
 
-    kind: Literal["neo4j", "oxigraph", "file", "memory"]
+    kind: Literal["neo4j", "oxigraph", "sparql", "file", "memory"]
     location: str
     keys: dict[str, Key] = field(default_factory=dict)
+    update_url: str | None = None
+    graphs: Graphs = field(default_factory=Graphs)
 
     @property
     def is_store(self) -> bool:
-        return self.kind in ("neo4j", "oxigraph")
+        return self.kind not in ("file", "memory")
 
 
-Batch: TypeAlias = Entities | Edges | Types | Literals | Names | Skipped | Origin
+@dataclass(frozen=True)
+class Heeded:
+    """Says that an option applied to something, so that one that never did can be refused."""
+
+    option: str
+    value: str | None = None
+
+
+Batch: TypeAlias = Entities | Edges | Types | Literals | Names | Skipped | Note | Heeded | Origin
 
 
 class Source(Protocol):
@@ -109,15 +154,32 @@ class PredictedLink(NamedTuple):
     materialized: bool = False  # the link itself, tagged, rather than its description
 
 
+Links: TypeAlias = Sequence[PredictedLink]
+Triple: TypeAlias = tuple[str, str, str]
+
+
 class Sink(Protocol):
-    def write(self, links: Sequence[PredictedLink]) -> list[PredictedLink]:
-        """Stores links and returns those that now belong to their run.
+    """Those that take batches give a mark for each link, batch by batch. Each can be repeated."""
 
-        A link that is a fact by now, or that another run wrote, is left as it is.
-        """
+    def check(self, entities: Sequence[str], asserted: Sequence[str]) -> None:
+        """Refuses, changing nothing, if it could not link these, or assert these relations."""
 
-    def retract(self, links: Sequence[PredictedLink]) -> list[PredictedLink]:
-        """Removes those links that still belong to their run, and returns them."""
+    def missing(self, batches: Iterable[Links]) -> Iterator[list[bool]]:
+        """Marks the links that are no facts by now, and whose ends it can find."""
+
+    def write(self, batches: Iterable[Links]) -> Iterator[list[bool]]:
+        """Stores those, unless another run has, and marks the links that belong to their run."""
+
+    def retract(self, batches: Iterable[Links]) -> Iterator[list[bool]]:
+        """Removes the links that still belong to their run, and marks them."""
 
     def undo(self, run: str) -> int:
         """Removes all that a run wrote, and returns the number of links."""
+
+    def forget(self, link: Triple) -> bool:
+        """Removes our copies of a link, whoever wrote them, and says whether there were any."""
+
+
+class Store(Sink, Protocol):
+    def assert_fact(self, link: Triple) -> bool:
+        """Adds a link as a plain fact, and says whether it was not one already."""

@@ -10,10 +10,14 @@ ORDER BY guess.score DESC LIMIT 20;
 
 // Accept one, here the surest: it becomes a fact, which the next sync reads and undo leaves alone.
 MATCH (actor)-[guess:PREDICTED {relation: 'ACTED_IN'}]->(film)
-WITH actor, guess, film ORDER BY guess.score DESC LIMIT 1
-MERGE (actor)-[fact:ACTED_IN]->(film)
-SET fact.accepted = date()
-DELETE guess
+WITH actor, film ORDER BY guess.score DESC LIMIT 1
+CALL kg.accept(actor, 'ACTED_IN', film) YIELD removed
+RETURN actor.name, film.title;
+
+// Reject one, here the least sure: no model proposes it again.
+MATCH (actor)-[guess:PREDICTED {relation: 'ACTED_IN'}]->(film)
+WITH actor, film ORDER BY guess.score LIMIT 1
+CALL kg.reject(actor, 'ACTED_IN', film) YIELD removed
 RETURN actor.name, film.title;
 
 // Remove the rest of the latest write.

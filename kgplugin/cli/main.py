@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import click
 
 import kgplugin
+from kgplugin.cli.reading import read_options
 
 if TYPE_CHECKING:
     from kgplugin import Report, Rows, Workspace
@@ -42,12 +43,6 @@ _TO = click.option(
     "--to", metavar="TARGET", help="A file or store; by default the store that was synced."
 )
 _SOURCES = click.argument("sources", metavar="[SOURCE]...", nargs=-1)
-_KEY = click.option(
-    "--key", multiple=True, metavar="[LABEL=]PROPERTY", help="What identifies Neo4j nodes."
-)
-_COLUMNS = click.option(
-    "--columns", metavar="H,R,T", help="A table's columns, by name or position from 1."
-)
 _PORT = click.option("--port", type=int, help="0 takes any free one.  [default: 7433]")
 
 
@@ -135,8 +130,10 @@ def demo(keep: str | None, style: str, serve: bool, port: int | None) -> None:
 
 @main.command()
 @_SOURCES
-@_KEY
-@_COLUMNS
+@read_options
+@click.option(
+    "--timeout", metavar="2m", help="How long an endpoint may stay silent.  [default: 2m]"
+)
 @_reporting
 def sync(workspace: "Workspace", sources: tuple[str, ...], **arguments: Any) -> Result:
     """Pull a snapshot of a graph. With no SOURCE, repeat the last sync.
@@ -144,8 +141,10 @@ def sync(workspace: "Workspace", sources: tuple[str, ...], **arguments: Any) -> 
     \b
     SOURCE is one of:
       bolt://HOST:7687   Neo4j, with NEO4J_USERNAME and NEO4J_PASSWORD set
+      https://HOST/...   a SPARQL endpoint; SPARQL_USERNAME and SPARQL_PASSWORD,
+                         or SPARQL_TOKEN, if it needs them
       oxigraph:DIR       an embedded Oxigraph store
-      FILE               RDF, TSV or CSV, plain or compressed
+      FILE               RDF, TSV or CSV, plain or compressed, or Parquet
       FOLDER             train, valid and test files
     """
     return workspace.sync(*sources, **arguments)
@@ -162,8 +161,7 @@ def info(workspace: "Workspace") -> Result:
 @click.option(
     "--model",
     metavar="KIND",
-    default="auto",
-    help="auto (an embedding blended with rules), rules, complex, distmult, transe or rotate.",
+    help="auto (the default: an embedding with rules), rules, complex, distmult, transe, rotate.",
 )
 @click.option("--name", help="The name to save it under; by default its kind.")
 @click.option("--time", metavar="10m", help="Finish within this time.")
@@ -173,6 +171,7 @@ def info(workspace: "Workspace") -> Result:
 @click.option("--seed", type=int, help="The same seed gives the same model.  [default: 0]")
 @click.option("--device", default="auto", help="auto, cpu, cuda or cuda:N.")
 @click.option("--resume", is_flag=True, help="Go on from where training was interrupted.")
+@click.option("--update", is_flag=True, help="Only learn what has changed, from the saved model.")
 @click.option("--relation", multiple=True, help="Focus on this relation; may be repeated.")
 @click.option(
     "--holdout", type=float, metavar="SHARE", help="Links to validate on, and again to test on."
@@ -276,6 +275,7 @@ def sample_queries(workspace: "Workspace", **arguments: Any) -> Result:
 
 @main.command()
 @_RELATIONS
+@click.option("--type", multiple=True, help="Only links with an end of this type; may be repeated.")
 @click.option("--min-score", type=float, metavar="P", help="Lowest score to write.  [default: 0.5]")
 @click.option("--top", type=int, help="Most links for a head and relation.  [default: 10]")
 @_DRY_RUN
@@ -301,6 +301,27 @@ def runs(workspace: "Workspace") -> Result:
 def undo(workspace: "Workspace", run: str) -> Result:
     """Remove exactly what a write's RUN wrote."""
     return workspace.undo(run)
+
+
+@main.command()
+@click.option("--head", metavar="ENTITY", required=True)
+@click.option("--relation", required=True)
+@click.option("--tail", metavar="ENTITY", required=True)
+@_reporting
+def accept(workspace: "Workspace", **arguments: Any) -> Result:
+    """Make a link a fact in the store, and remove our copies of it."""
+    return workspace.accept(**arguments)
+
+
+@main.command()
+@click.option("--head", metavar="ENTITY")
+@click.option("--relation")
+@click.option("--tail", metavar="ENTITY")
+@click.option("--clear", is_flag=True, help="Allow the link again; without one, all of them.")
+@_reporting
+def reject(workspace: "Workspace", **arguments: Any) -> Result:
+    """Remove our copies of a link, and never propose it again. Without one, list them."""
+    return workspace.reject(**arguments)
 
 
 @main.command()
@@ -350,8 +371,7 @@ def run(workspace: "Workspace", file: str) -> Result:
 
 @main.command()
 @_SOURCES
-@_KEY
-@_COLUMNS
+@read_options
 @click.option("--host", help="Any but loopback needs a token.  [default: 127.0.0.1]")
 @_PORT
 @click.option("--allow-host", multiple=True, metavar="NAME", help="A name that a proxy gives it.")
@@ -374,11 +394,13 @@ def serve(context: click.Context, /, **arguments: Any) -> None:
 
 
 @main.command()
-@click.argument("action", type=click.Choice(["use"]), required=False, metavar="[use NAME]")
+@click.argument(
+    "action", type=click.Choice(["use", "rollback"]), required=False, metavar="[use|rollback NAME]"
+)
 @click.argument("name", required=False, metavar="")
 @_reporting
 def models(workspace: "Workspace", action: str | None, name: str | None) -> Result:
-    """List the trained models, or choose the default."""
+    """List the trained models, choose the default, or go back to a model's previous training."""
     if action and not name:
-        raise click.UsageError("Name the model, as in `kgplugin models use rotate`.")
-    return workspace.models(use=name)
+        raise click.UsageError(f"Name the model, as in `kgplugin models {action} auto`.")
+    return workspace.models(**{action: name} if action else {})

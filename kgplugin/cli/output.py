@@ -146,7 +146,7 @@ def report(fields: Mapping[str, Any], workspace: Workspace) -> Iterator[str]:
     cells = []
     sections = {name: value for name, value in fields.items() if isinstance(value, Report | Rows)}
     for name, value in fields.items():
-        if name in sections:
+        if name in sections or name == "last_sync":
             continue
         if entries := list(_entries(value)) or (["none"] if name == "skipped" else []):
             cells += [

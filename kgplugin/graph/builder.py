@@ -23,6 +23,8 @@ class Pull:
     graph: Snapshot
     origins: list[Origin]
     skipped: dict[str, int]
+    notes: list[str]
+    heeded: set[records.Heeded]
 
 
 def pull(sources: Iterable[Source], on_edges: Callable[[int], None] = lambda _: None) -> Pull:
@@ -33,24 +35,19 @@ def pull(sources: Iterable[Source], on_edges: Callable[[int], None] = lambda _: 
             if isinstance(batch, records.Edges):
                 on_edges(len(batch.head))
     graph = builder.finish()
-    skipped = dict(+builder.skipped)
-    if not (len(graph.relations) or len(graph.properties) or len(graph.types)):
-        places = ", ".join(origin.location for origin in builder.origins)
-        reasons = "".join(f" Skipped {count:,} {why}." for why, count in skipped.items())
-        raise SourceError(
-            f"Found no links between entities in {places}.{reasons} Sync a source that has some."
-        )
     if len(graph.entities) ** 2 * 2 * len(graph.relations) >= 2**63:
         raise SourceError(
             "The graph is too large: entities squared, times relations, must be under 2^62. "
             "Sync a part of it."
         )
-    return Pull(graph, builder.origins, skipped)
+    return Pull(graph, builder.origins, dict(+builder.skipped), builder.notes, builder.heeded)
 
 
 class _Builder:
     def __init__(self) -> None:
         self.origins: list[Origin] = []
+        self.notes: list[str] = []
+        self.heeded: set[records.Heeded] = set()
         self.skipped: Counter[str] = Counter()
         self._interners = {name: Interner() for name in VOCABULARIES}
         self._columns: dict[str, dict[str, list[int]]] = {
@@ -77,6 +74,10 @@ class _Builder:
                 self._append("names", [ids, names])
             case records.Skipped(reason, count):
                 self.skipped[reason] += count
+            case records.Note(text):
+                self.notes.append(text)
+            case records.Heeded():
+                self.heeded.add(batch)
             case Origin():
                 self.origins.append(batch)
             case _:

@@ -2,6 +2,7 @@
 
 import json
 import math
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -35,20 +36,23 @@ def link_times(graph: Snapshot, name: str) -> Doubles:
     return np.minimum.reduceat(np.array(times)[codes.searchsorted(edges["properties"])], firsts)
 
 
-def _time(value: Any, name: str) -> tuple[str, float]:
+def kind_and_order(value: Any) -> tuple[str, Any]:
+    """Whether a value is a number, a date or text, however it is typed; and its place."""
     text = str(value.get("value") if isinstance(value, dict) else value).strip()
-    if not text:
-        return "absent", -math.inf
-    try:
+    with suppress(ValueError):
         if math.isfinite(number := float(text)):
             return "number", number
-    except ValueError:
-        pass
-    try:
+    with suppress(ValueError):
         moment = datetime.fromisoformat(text)
-    except ValueError:
+        return "date", moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return "text", text.lower() if text.lower() in ("true", "false") else text
+
+
+def _time(value: Any, name: str) -> tuple[str, float]:
+    kind, order = kind_and_order(value)
+    if kind == "text" and order:
         raise UsageError(
-            f"The property {name!r} has the value {text[:60]!r}, which is no time. Split by a "
+            f"The property {name!r} has the value {order[:60]!r}, which is no time. Split by a "
             "property that holds numbers, or dates such as 2024-03-31."
-        ) from None
-    return "date", moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        )
+    return ("absent", -math.inf) if kind == "text" else (kind, order)

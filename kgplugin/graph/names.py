@@ -64,6 +64,9 @@ class Names:
             texts[code] if code >= 0 else None for code in self._entity_names[entities].tolist()
         ]
 
+    def count(self, kind: Kind) -> int:
+        return len(self._graph.vocabularies[kind])
+
     def given(self, ids: Sequence[str]) -> dict[str, str]:
         codes = {
             text: code for text in ids if (code := self._graph.entities.find(text)) is not None

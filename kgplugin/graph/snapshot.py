@@ -85,18 +85,21 @@ class Snapshot:
         return Adjacency(links[(links >= 0).all(axis=1)], len(self.entities), len(self.relations))
 
     @cached_property
+    def blank(self) -> Bools:
+        return np.asarray(pc.starts_with(self.entities.texts, "_:"), bool)
+
+    @cached_property
     def domains(self) -> Domains:
         return self.domains_of(self.adjacency)
 
     def domains_of(self, adjacency: Adjacency) -> Domains:
         """The domains that some of this graph's links would give."""
         members = self.tables["memberships"]
-        blank = np.asarray(pc.starts_with(self.entities.texts, "_:"))
         entities, types = (members[name].astype(np.int64) for name in ("entity", "type"))
         vague = np.bincount(types, minlength=len(self.types)) == len(distinct(entities))
         vague &= not vague.all()
         vague |= np.isin(self.types.all, _TYPES_OF_ANYTHING)
-        return Domains(adjacency, entities, types, vague, blank)
+        return Domains(adjacency, entities, types, vague, self.blank)
 
     def keeping(self, adjacency: Adjacency) -> "Snapshot":
         """With only the edges of these links, and the same codes."""

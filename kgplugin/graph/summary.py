@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from kgplugin.arrays import Ints
+from kgplugin.graph.selection import schema_relations
 from kgplugin.graph.snapshot import Snapshot
 from kgplugin.graph.vocabulary import Vocabulary
 from kgplugin_connectors.records import Origin
@@ -30,6 +31,8 @@ def summarise(graph: Snapshot, origins: list[Origin], skipped: dict[str, int]) -
         "edges": len(tables["edges"]["head"]),
         "types": len(graph.types),
         "literals": len(tables["literals"]["value"]),
+        "schema_triples": int(schema_relations(graph)[graph.links[:, 1]].sum()),
+        "blank_nodes": int(graph.blank.sum()),
         "splits": {name: size for name in ("valid", "test") if (size := len(tables[name]["head"]))},
         "hash": graph.hash,
         "skipped": dict(skipped),

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from kgplugin.arrays import Ints
+from kgplugin.graph.changes import recoded
 from kgplugin.graph.domains import Domains
 from kgplugin.graph.neighbours import neighbours
 from kgplugin.graph.snapshot import Snapshot
@@ -55,9 +56,7 @@ class TrainedModel:
 
     def recode(self, links: Ints, graph: Snapshot) -> Ints:
         """This model's links in a graph's codes, with -1 for what the graph lacks."""
-        entities = np.append(graph.entities.codes(self.entities.texts), -1)
-        relations = np.append(graph.relations.codes(self.relations.texts), -1)
-        return np.stack([entities[links[:, 0]], relations[links[:, 1]], entities[links[:, 2]]], 1)
+        return recoded(links, self.entities, self.relations, graph)
 
 
 @dataclass(frozen=True)
@@ -102,7 +101,7 @@ class BoundModel:
         return self.learnt.embedding.renumbered(entities, self._relations)
 
     @cached_property
-    def rules(self) -> BoundRules | None:
+    def rule_set(self) -> RuleSet | None:
         rules, trained, graph = self.learnt.rules, self.trained, self.graph
         if rules is None or trained.rankers is None:
             return None
@@ -113,7 +112,12 @@ class BoundModel:
                 np.append(graph.entities.codes(trained.entities.texts), types),
                 np.append(graph.relations.codes(trained.relations.texts), len(graph.relations)),
             )
-        return BoundRules(rules, self.domains, neighbours(self.domains))
+        return rules
+
+    @cached_property
+    def rules(self) -> BoundRules | None:
+        rules = self.rule_set
+        return BoundRules(rules, self.domains, neighbours(self.domains)) if rules else None
 
     def _blend(self, embedding: Embedding | None, ranker: Ranker) -> Blend:
         assert self.rules

@@ -117,9 +117,9 @@ def add_routes(app: FastAPI, service: Service) -> None:
 
     @app.post("/v1/models", response_model=schemas.Table, tags=["changing"])
     async def use_model(request: Request, body: schemas.Use) -> Response:
-        """Makes a model the default."""
+        """Makes a model the default, or takes one back to its previous training."""
         require_write(request)
-        await asyncio.to_thread(service.live.models, use=body.use)
+        await asyncio.to_thread(service.live.models, **dict(body))
         await service.versions.refresh()
         return await models()
 

@@ -35,8 +35,9 @@ def add_routes(app: FastAPI, service: Service) -> None:
         request: Request, body: schemas.Sync = schemas.Sync(), wait: Wait = 0
     ) -> Response:
         """Pulls a new snapshot."""
+        info = service.versions.current.info
         return await start(
-            request, "sync", settings.model_dump(include={"sources", "key", "columns"}), wait
+            request, "sync", settings.sync_arguments(info["last_sync"] if info else None), wait
         )
 
     @app.post("/v1/train", **_STARTS)
@@ -44,7 +45,7 @@ def add_routes(app: FastAPI, service: Service) -> None:
         request: Request, body: schemas.Train = schemas.Train(), wait: Wait = 0
     ) -> Response:
         """Trains a model, which is swapped in when it is done."""
-        return await start(request, "train", dict(body), wait)
+        return await start(request, "train", body.model_dump(exclude_unset=True), wait)
 
     @app.post("/v1/evaluate", **_STARTS)
     async def evaluate(
@@ -74,6 +75,16 @@ def add_routes(app: FastAPI, service: Service) -> None:
     async def undo(request: Request, body: schemas.Undo, wait: Wait = 0) -> Response:
         """Removes exactly what a run wrote."""
         return await start(request, "undo", dict(body), wait)
+
+    @app.post("/v1/accept", **_STARTS)
+    async def accept(request: Request, body: schemas.Link, wait: Wait = 0) -> Response:
+        """Makes a link a fact in the store, and removes our copies of it."""
+        return await start(request, "accept", dict(body), wait)
+
+    @app.post("/v1/reject", **_STARTS)
+    async def reject(request: Request, body: schemas.Reject, wait: Wait = 0) -> Response:
+        """Removes our copies of a link, and keeps it from being proposed, until `clear`."""
+        return await start(request, "reject", dict(body), wait)
 
     @app.get("/v1/jobs", response_model=list[schemas.JobView], tags=["jobs"])
     async def list_jobs() -> Response:

@@ -100,7 +100,7 @@ class _Exchange:
         parts = identity.label_and_key(id_)
         if parts is None or parts[0] not in self.keys:
             return None
-        return parts[0], [self.keys[parts[0]].property], [parts[1]]
+        return parts[0], (key := self.keys[parts[0]]).names(), identity.key_parts(parts[1], key)
 
 
 def add_routes(app: FastAPI, service: Service) -> None:
@@ -184,8 +184,11 @@ def add_routes(app: FastAPI, service: Service) -> None:
             links=[(place(r["head"]), r["relation"], place(r["tail"]), r["score"]) for r in rows]
         )
 
+    async def ids(request: Request, exchange: _Exchange) -> Response:
+        return exchange.reply(ids=exchange.ids(skip_unknown=False))
+
     verbs: dict[str, Callable[[Request, _Exchange], Awaitable[Response]]]
-    verbs = {verb.__name__: verb for verb in (predict, score, similar, query, listed)}
+    verbs = {verb.__name__: verb for verb in (predict, score, similar, query, listed, ids)}
 
     async def call(request: Request) -> Response:
         if request.path_params["verb"] not in verbs:
@@ -195,7 +198,7 @@ def add_routes(app: FastAPI, service: Service) -> None:
         except ValidationError as error:
             raise UsageError(described(error.errors()[0])) from error
         exchange = _Exchange(service.versions.current, body)
-        keys = {key.property for key in exchange.keys.values()}
+        keys = {name for key in exchange.keys.values() for name in key.names()}
         if not keys.issubset(body.keys):
             return reply({"keys": sorted(keys)})
         return await verbs[request.path_params["verb"]](request, exchange)

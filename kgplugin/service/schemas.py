@@ -64,7 +64,8 @@ class Names(Body):
 
 
 class Use(Body):
-    use: str
+    use: str | None = None
+    rollback: str | None = None
 
 
 class Sync(Body):
@@ -82,6 +83,7 @@ class Evaluate(Modelled):
 
 class Write(Modelled):
     relation: Texts = []
+    type: Texts = []
     min_score: Probability | None = None
     top: Count | None = None
     links: Links | None = None
@@ -92,6 +94,16 @@ class Write(Modelled):
 
 class Undo(Body):
     run: str
+
+
+class Link(Body):
+    head: str
+    relation: str
+    tail: str
+
+
+class Reject(Link):
+    clear: bool = False
 
 
 class Table(BaseModel):

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, SecretStr, model_validator
 
 from kgplugin.options import Count, ReadOptions, Seconds, Texts, check
+from kgplugin_connectors.locations import locate
 
 READ_TOKEN, WRITE_TOKEN = "KGPLUGIN_READ_TOKEN", "KGPLUGIN_WRITE_TOKEN"
 _SHORTEST_EXPOSED_TOKEN = 16
@@ -42,6 +43,16 @@ class Settings(ReadOptions):
         tokens = {"read_token": READ_TOKEN, "write_token": WRITE_TOKEN}
         given |= {name: os.environ.get(key, "").strip() or None for name, key in tokens.items()}
         return check(cls, {name: value for name, value in given.items() if value is not None})
+
+    def sync_arguments(self, last_sync: dict[str, Any] | None) -> dict[str, Any]:
+        """Naming the last sync's sources again keeps its options, so that no filter is lost."""
+        given = self.model_dump(
+            include=ReadOptions.model_fields.keys() - {"timeout"}, exclude_defaults=True
+        )
+        sources = [locate(source).location for source in self.sources]
+        return (
+            given if last_sync and sources == last_sync["sources"] else given | {"sources": sources}
+        )
 
     @model_validator(mode="after")
     def _safe(self) -> Self:

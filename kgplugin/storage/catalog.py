@@ -24,12 +24,15 @@ class Contents:
     origins: list[Origin] = field(default_factory=list)
     skipped: dict[str, int] = field(default_factory=dict)
     synced: str | None = None
-    last_sync: dict[str, Any] | None = None  # its sources and columns, unless they were in memory
+    last_sync: dict[str, Any] | None = None  # its sources and options, unless they were in memory
     models: dict[str, str] = field(default_factory=dict)  # name: folder under models/
+    previous: dict[str, str] = field(default_factory=dict)  # likewise, for a rollback
     default_model: str | None = None
+    rejected: list[list[str]] = field(default_factory=list)
 
     def folders(self) -> set[str]:
-        return {f"snapshots/{self.snapshot}", *(f"models/{name}" for name in self.models.values())}
+        models = *self.models.values(), *self.previous.values()
+        return {f"snapshots/{self.snapshot}", *(f"models/{name}" for name in models)}
 
     @property
     def keys(self) -> dict[str, Key]:

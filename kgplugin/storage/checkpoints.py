@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,10 @@ def interrupted(checkpoints: Path) -> list[str]:
     return sorted(path.parent.name for path in checkpoints.glob("*/state.safetensors"))
 
 
+def _checksum(tensors: dict[str, Any], state: str) -> str:
+    return str(sum(zlib.crc32(data) for data in (state.encode(), *tensors.values())))
+
+
 @dataclass(frozen=True)
 class CheckpointFolder:
     folder: Path
@@ -31,13 +36,16 @@ class CheckpointFolder:
                 + (f"Did you mean {others}?" if others else "Train without --resume.")
             )
         with decoding(path, SafetensorError), safe_open(path, "np") as file:
-            state = json.loads(file.metadata()["state"])
-        return read_arrays(path), state
+            metadata, tensors = file.metadata(), read_arrays(path)
+            if metadata.get("checksum") not in (None, _checksum(tensors, metadata["state"])):
+                raise ValueError("its checksum has changed")
+            return tensors, json.loads(metadata["state"])
 
     def save(self, tensors: dict[str, Any], state: dict[str, Any]) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
         with replacing(self.folder / "state.safetensors") as scratch:
-            write_arrays(scratch, tensors, {"state": json.dumps(state)})
+            text = json.dumps(state)
+            write_arrays(scratch, tensors, {"state": text, "checksum": _checksum(tensors, text)})
 
     def discard(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)

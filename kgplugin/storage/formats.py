@@ -1,6 +1,7 @@
 """JSON, Arrow and safetensors files."""
 
 import json
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,7 +13,10 @@ from safetensors.numpy import load_file, save_file
 
 from kgplugin.graph.vocabulary import Vocabulary
 from kgplugin_connectors.errors import WorkspaceError
-from kgplugin_connectors.records import Key, Origin
+from kgplugin_connectors.files import replacing
+from kgplugin_connectors.records import Graphs, Key, Origin
+
+_CHECKSUMS = "checksums.json"
 
 
 @contextmanager
@@ -21,9 +25,47 @@ def decoding(path: Path, *faults: type[Exception]) -> Iterator[None]:
         yield
     except (FileNotFoundError, ValueError, KeyError, pa.ArrowException, *faults) as error:
         raise WorkspaceError(
-            f"{path} is missing or damaged ({error}). Restore it from a backup, or repeat the "
-            "command that made it."
+            f"{path} is missing or damaged ({error}). Restore it from a backup, or {_remedy(path)}."
         ) from error
+
+
+def _remedy(path: Path) -> str:
+    remedies = {
+        "snapshots": "sync again",
+        "models": "train that model again, or use `kgplugin models rollback`",
+        "checkpoints": "train without --resume",
+        "runs": "delete its folder, after which that run can no longer be undone",
+    }
+    return remedies.get(path.parent.parent.name, "delete it, and then sync and train again")
+
+
+@contextmanager
+def sealing(folder: Path) -> Iterator[Path]:
+    """Gives a scratch folder, which appears whole and with the checksum of each file."""
+    folder.parent.mkdir(exist_ok=True)
+    with replacing(folder) as scratch:
+        scratch.mkdir()
+        yield scratch
+        write_json(
+            scratch / _CHECKSUMS, {file.name: _checksum(file) for file in sorted(scratch.iterdir())}
+        )
+
+
+def verify(folder: Path) -> None:
+    if not (folder / _CHECKSUMS).exists():  # format 1 had none
+        return
+    for name, checksum in read_json(folder / _CHECKSUMS).items():
+        with decoding(folder / name):
+            if _checksum(folder / name) != checksum:
+                raise ValueError("its checksum has changed")
+
+
+def _checksum(path: Path) -> int:
+    checksum = 0
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            checksum = zlib.crc32(block, checksum)
+    return checksum
 
 
 def read_json(path: Path) -> Any:
@@ -57,7 +99,8 @@ def write_vocabulary(folder: Path, name: str, vocabulary: Vocabulary) -> None:
 
 def origin_from(fields: dict[str, Any]) -> Origin:
     keys = {label: Key(**key) for label, key in fields["keys"].items()}
-    return Origin(fields["kind"], fields["location"], keys)
+    graphs = Graphs(**{side: tuple(names) for side, names in fields.get("graphs", {}).items()})
+    return Origin(fields["kind"], fields["location"], keys, fields.get("update_url"), graphs)
 
 
 def write_arrays(

@@ -15,8 +15,11 @@ from kgplugin.graph.builder import Pull
 from kgplugin.graph.names import Names
 from kgplugin.graph.snapshot import Snapshot
 from kgplugin.models.predictor import can_score
+from kgplugin.models.probability import LinkModel
+from kgplugin.models.rejecting import Rejecting, rejections
 from kgplugin.storage.catalog import Catalog, PinnedCatalog
 from kgplugin.storage.checkpoints import CheckpointFolder, interrupted
+from kgplugin.storage.formats import verify
 from kgplugin.storage.journal import RunFolders
 from kgplugin.storage.snapshots import load_snapshot, save_snapshot
 from kgplugin_connectors.errors import UsageError, WorkspaceError
@@ -30,6 +33,13 @@ class OpenModel:
     name: str
     folder: str
     bound: "BoundModel"
+    rejected: list[list[str]]
+
+    @cached_property
+    def links(self) -> LinkModel:
+        if not self.rejected:
+            return self.bound.links
+        return Rejecting(self.bound.links, rejections(self.bound.graph, self.rejected))
 
     @cached_property
     def notes(self) -> list[str]:
@@ -99,15 +109,23 @@ class Home:
         contents = self.catalog.current()
         name = contents.model_name(name)
         folder = contents.models[name]
-        if (chosen := opened.models.get(name)) and chosen.folder == folder:
+        chosen = opened.models.get(name)
+        if chosen and chosen.folder == folder and chosen.rejected is contents.rejected:
             return chosen
+        with self._loading:  # or each of many first callers would load a copy
+            chosen = opened.models.get(name)
+            bound = (
+                chosen.bound
+                if chosen and chosen.folder == folder
+                else self.load(name).bind(opened.graph)
+            )
+            opened.models[name] = chosen = OpenModel(name, folder, bound, contents.rejected)
+        return chosen
+
+    def load(self, name: str) -> "TrainedModel":
         from kgplugin.storage.models import load_model
 
-        with self._loading:  # or each of many first callers would load a copy
-            if name not in opened.models or opened.models[name].folder != folder:
-                trained = load_model(self.root / "models" / folder)
-                opened.models[name] = OpenModel(name, folder, trained.bind(opened.graph))
-            return opened.models[name]
+        return load_model(self.root / "models" / self.catalog.current().models[name])
 
     def open_rules(self, opened: OpenGraph, name: str | None) -> OpenModel:
         """The model named, or else the default if it has rules, or else the first that has."""
@@ -122,11 +140,13 @@ class Home:
             raise UsageError(f"This needs rules, and the model {chosen!r} has none. {remedy}")
         return self.open_model(opened, chosen if chosen in having else having[0])
 
-    def cards(self) -> dict[str, dict[str, Any]]:
+    def card(self, name: str) -> dict[str, Any]:
         from kgplugin.storage.models import read_card
 
-        folders = self.catalog.current().models
-        return {name: read_card(self.root / "models" / f) for name, f in folders.items()}
+        return read_card(self.root / "models" / self.catalog.current().models[name])
+
+    def cards(self) -> dict[str, dict[str, Any]]:
+        return {name: self.card(name) for name in self.catalog.current().models}
 
     def checkpoint(self, name: str) -> CheckpointFolder:
         return CheckpointFolder(self.root / "checkpoints" / name)
@@ -151,5 +171,20 @@ class Home:
         model.card["trained"] = _now()
         with self.catalog.changing() as contents:
             save_model(self.root / "models" / folder, model)
+            contents.previous |= {name: contents.models[name]} if name in contents.models else {}
             contents.models[name] = folder
             contents.default_model = contents.default_model or name
+
+    def roll_back(self, name: str | None) -> None:
+        """Swaps a model with its previous training, so doing it again rolls forward."""
+        name = self.catalog.current().model_name(name)
+        with self.catalog.changing() as contents:
+            if name not in contents.previous:
+                raise UsageError(
+                    f"The model {name!r} has been trained once, so there is none to go back to."
+                )
+            verify(self.root / "models" / contents.previous[name])
+            contents.models[name], contents.previous[name] = (
+                contents.previous[name],
+                contents.models[name],
+            )

@@ -18,11 +18,12 @@ from kgplugin.storage.formats import (
     read_arrays,
     read_json,
     read_vocabulary,
+    sealing,
+    verify,
     write_arrays,
     write_json,
     write_vocabulary,
 )
-from kgplugin_connectors.files import replacing
 
 
 def save_model(folder: Path, model: TrainedModel) -> None:
@@ -46,9 +47,7 @@ def save_model(folder: Path, model: TrainedModel) -> None:
     if rankers:
         each = {"judge": rankers.judge, "auditor": rankers.auditor, "blend": rankers.blend}
         files |= {name: ranker._asdict() for name, ranker in each.items() if ranker}
-    folder.parent.mkdir(exist_ok=True)
-    with replacing(folder) as scratch:
-        scratch.mkdir()
+    with sealing(folder) as scratch:
         write_json(scratch / "model.json", model.card)
         write_json(scratch / "calibration.json", calibration)
         write_vocabulary(scratch, "entities", model.entities)
@@ -69,6 +68,7 @@ def read_card(folder: Path) -> dict[str, Any]:
 
 
 def load_model(folder: Path) -> TrainedModel:
+    verify(folder)
     card, fitted = read_card(folder), read_json(folder / "calibration.json")
     kind, rankers = card["settings"].get("kind"), None
 

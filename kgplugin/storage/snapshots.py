@@ -3,14 +3,18 @@
 from pathlib import Path
 
 from kgplugin.graph.snapshot import TABLES, VOCABULARIES, Snapshot
-from kgplugin.storage.formats import read_table, read_vocabulary, write_table, write_vocabulary
-from kgplugin_connectors.files import replacing
+from kgplugin.storage.formats import (
+    read_table,
+    read_vocabulary,
+    sealing,
+    verify,
+    write_table,
+    write_vocabulary,
+)
 
 
 def save_snapshot(folder: Path, graph: Snapshot) -> None:
-    folder.parent.mkdir(exist_ok=True)
-    with replacing(folder) as scratch:
-        scratch.mkdir()
+    with sealing(folder) as scratch:
         for name, vocabulary in graph.vocabularies.items():
             write_vocabulary(scratch, name, vocabulary)
         for name, columns in graph.tables.items():
@@ -18,6 +22,7 @@ def save_snapshot(folder: Path, graph: Snapshot) -> None:
 
 
 def load_snapshot(folder: Path) -> Snapshot:
+    verify(folder)
     tables = {}
     for name, columns in TABLES.items():
         batch = read_table(folder / f"{name}.arrow")

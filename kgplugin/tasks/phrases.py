@@ -113,10 +113,10 @@ class Phrases:
         """For an entity, what goes between a node's brackets."""
         if kind != "entities":
             return _identifier(self._short(kind, code))
-        label = (label_and_key(self.graph.entities[code]) or ("",))[0]
-        if label in self.keys:
-            name = self.keys[label].property
-            return f":{_identifier(label)} {{{_identifier(name)}: {self._value(code, name)}}}"
+        label = (label_and_key(self.graph.entities[code]) or (None,))[0]
+        if label is not None and label in self.keys:
+            parts = (f"{_identifier(n)}: {self._value(code, n)}" for n in self.keys[label].names())
+            return f"{':' + _identifier(label) if label else ''} {{{', '.join(parts)}}}".lstrip()
         has_ids = self._find("properties", "id") is not None
         return f"{{id: {_text(self.graph.entities[code] if has_ids else self._short(kind, code))}}}"
 

@@ -9,11 +9,9 @@ from kgplugin.arrays import Bools
 from kgplugin.graph.snapshot import Snapshot
 from kgplugin.models.predictor import Scope
 from kgplugin.models.probability import LinkModel
-from kgplugin.progress import OnProgress, Progress
 from kgplugin_connectors.errors import UnknownNameError, UsageError
 
 COLUMNS = ["head", "relation", "tail", "score"]
-FEWEST_LINKS = 10
 
 _Scored: TypeAlias = tuple[float, int, int, int]
 
@@ -74,21 +72,6 @@ def best_of_each(
     return [spell_links(graph, sorted(rows, key=_rank)[:top]) for rows in found]
 
 
-def scored(
-    graph: Snapshot, model: LinkModel, links: Sequence[tuple[int, int, int]], min_score: float
-) -> list[dict[str, Any]]:
-    """Those of the links that are possible and not stored, each once, best first."""
-    rows: list[_Scored] = []
-    table = np.unique(np.array(links), axis=0)
-    require_learnt(graph, model.predictor, table[:, ::2].ravel().tolist(), table[:, 1].tolist())
-    for code in np.unique(table[:, 1]).tolist():
-        heads, relations, tails = table[table[:, 1] == code].T.copy()
-        columns = model.of(heads, 2 * code, tails), heads, relations, tails
-        rows += zip(*(column.tolist() for column in columns), strict=True)
-    kept = [row for row in rows if 0 < row[0] < 1 and row[0] >= min_score]
-    return spell_links(graph, sorted(kept, key=_rank))
-
-
 def misfits(
     graph: Snapshot, model: LinkModel, head: int | None, relation: int | None, tail: int | None
 ) -> list[str]:
@@ -114,45 +97,6 @@ def require_learnt(
             "when it was trained. Once it has one, sync and train again.",
             kind,
         )
-
-
-def rare_relations(graph: Snapshot) -> Bools:
-    """Those with too few links for anyone to know how good their predictions are."""
-    return np.bincount(graph.links[:, 1], minlength=len(graph.relations)) < FEWEST_LINKS
-
-
-def propose(
-    graph: Snapshot,
-    model: LinkModel,
-    relations: Sequence[int],
-    top: int,
-    min_score: float,
-    on_progress: OnProgress,
-) -> list[dict[str, Any]]:
-    """The best new tails of each head, across the graph, best first.
-
-    A relation that is named is asked of every entity whose type fits it. With none named, each
-    that is not rare is asked only of entities like those that have it.
-    """
-    require_learnt(graph, model.predictor, [], relations)
-    codes = relations or np.flatnonzero(model.predictor.relations & ~rare_relations(graph)).tolist()
-    questions = {code: model.domains.askable(2 * code, likely=not relations) for code in codes}
-    total, done = sum(map(len, questions.values())), 0
-    rows: list[_Scored] = []
-    for code, heads in questions.items():
-        positions, tails, scores = model.best(heads, 2 * code, top, min_score)
-        columns = scores.tolist(), heads[positions].tolist(), [code] * len(tails), tails.tolist()
-        rows += zip(*columns, strict=True)
-        on_progress(Progress("Predicting", done := done + len(heads), total))
-    return spell_links(graph, sorted(rows, key=_rank))
-
-
-def left_out(graph: Snapshot) -> list[str]:
-    """A note on the relations that `propose` skips when none is named."""
-    rare = graph.relations.spell(np.flatnonzero(rare_relations(graph)))
-    listing = ", ".join(rare[:3]) + (f" and {len(rare) - 3:,} more" if len(rare) > 3 else "")
-    advice = f"Left out {listing}: a relation with under {FEWEST_LINKS} links needs --relation."
-    return [advice] if rare else []
 
 
 def _rank(row: _Scored) -> tuple[float, tuple[int, ...]]:

@@ -97,6 +97,7 @@ def train(
     card: dict[str, Any] = {
         "kind": options.model,
         "snapshot": graph.hash,
+        "options": options.learning(),
         "held_out": len(held_out),
         "focus": [graph.relations[code] for code in focus],
         "split_by": options.split_by,

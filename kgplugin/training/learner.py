@@ -1,6 +1,8 @@
 """The weights under training, and the stream of batches that moves them."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import torch
@@ -25,11 +27,20 @@ class Learner:
     `average` of recent weights, which ranks better than any one of them, and the `kept` average.
     """
 
-    def __init__(self, settings: Settings, links: Ints, tensors: dict[str, Tensor]) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        links: Ints,
+        tensors: dict[str, Tensor],
+        degrees: Ints | None = None,
+    ) -> None:
+        """Negatives follow the `degrees`, by default those in the links."""
         self.settings, self.links, self.tensors = settings, links, tensors
         self.scorer = SCORERS[settings.kind]
         self.steps_per_epoch = -(-len(links) // settings.batch)
-        self._degrees = np.bincount(links[:, ::2].ravel(), minlength=len(tensors["current.entity"]))
+        if degrees is None:
+            degrees = np.bincount(links[:, ::2].ravel(), minlength=len(tensors["current.entity"]))
+        self.degrees = degrees
         self._met = np.bincount(links[:, 1], minlength=len(tensors["current.relation"]) // 2) > 0
 
     @staticmethod
@@ -64,7 +75,7 @@ class Learner:
         while True:
             rng = np.random.default_rng([settings.seed, epoch])
             batches = np.array_split(rng.permutation(len(self.links)), self.steps_per_epoch)
-            sampler = SharedNegatives(self._degrees, settings.negatives, rng)
+            sampler = SharedNegatives(self.degrees, settings.negatives, rng)
             for number in range(start, self.steps_per_epoch):
                 rng = np.random.default_rng([settings.seed, epoch, number + 1])
                 links, negatives = self.links[batches[number]], sampler.draw(rng)
@@ -80,6 +91,24 @@ class Learner:
                 yield len(links)
             epoch, start = epoch + 1, 0
 
+    def recall_squares(self, trained: Embedding, epochs: int, probes: int) -> None:
+        """Estimates what Adagrad had summed for the rows that are trained, which no model keeps.
+
+        A few steps that move nothing show the mean square for one use of a row.
+        """
+        still = Learner(replace(self.settings, rate=0), self.links, self.tensors)
+        share = sum(islice(still.steps(0), probes)) / len(self.links)
+        uses = {
+            "entity": self.degrees * trained.entities,
+            "relation": (
+                np.bincount(self.links[:, 1], minlength=len(self._met)) * trained.relations
+            ).repeat(2),
+        }
+        for table, counts in uses.items():
+            squares = self.tensors[f"squares.{table}"]
+            each = float(squares.sum()) / (share * max(1, counts.sum()) * squares.shape[1])
+            squares[:] = torch.from_numpy(counts * (each * epochs))[:, None]
+
     def average(self, share: float) -> None:
         """Folds in the current weights, which came from the last `share` of all steps so far."""
         for table in _TABLES:
@@ -94,4 +123,4 @@ class Learner:
     def embedding(self, role: str) -> Embedding:
         tables = (self.tensors[f"{role}.{table}"] for table in _TABLES)
         entities, relations = (table.numpy() if table.is_cpu else table for table in tables)
-        return Embedding(self.scorer, entities, relations, self._degrees > 0, self._met)
+        return Embedding(self.scorer, entities, relations, self.degrees > 0, self._met)

@@ -12,6 +12,7 @@ from kgplugin_connectors.errors import SourceError, UsageError
 from kgplugin_connectors.records import RUN_TAG
 
 FETCH_SIZE = 50_000
+_RETRY_SECONDS = 15
 
 # Conditions on a relationship `r`. A tagged edge that has gained properties is a person's fact.
 IS_PREDICTION = "(type(r) = 'PREDICTED' AND r.run IS NOT NULL AND r.relation IS NOT NULL)"
@@ -30,7 +31,7 @@ def quoted(name: str) -> str:
 
 
 @contextmanager
-def connected(url: str) -> Iterator[neo4j.Session]:
+def connected(url: str, access: str = neo4j.WRITE_ACCESS) -> Iterator[neo4j.Session]:
     user, password = os.environ.get("NEO4J_USERNAME") or "neo4j", os.environ.get("NEO4J_PASSWORD")
     try:
         parts = urlsplit(url)
@@ -40,6 +41,7 @@ def connected(url: str) -> Iterator[neo4j.Session]:
             auth=(user, password) if password else None,
             connection_timeout=10,
             connection_acquisition_timeout=15,
+            max_transaction_retry_time=_RETRY_SECONDS,
             notifications_min_severity="OFF",
             telemetry_disabled=True,
         )
@@ -51,7 +53,9 @@ def connected(url: str) -> Iterator[neo4j.Session]:
         with driver:
             driver.verify_connectivity()  # fails at once, where a transaction would retry
             database = parts.path.strip("/") or None
-            with driver.session(database=database, fetch_size=FETCH_SIZE) as session:
+            with driver.session(
+                database=database, fetch_size=FETCH_SIZE, default_access_mode=access
+            ) as session:
                 yield session
     except exceptions.AuthError as error:
         cause = f"the password of user {user!r}" if password else "a login without a password"
@@ -65,6 +69,7 @@ def connected(url: str) -> Iterator[neo4j.Session]:
         ) from error
     except exceptions.DriverError as error:
         raise SourceError(
-            f"Cannot reach Neo4j at {url}: {str(error).splitlines()[0].rstrip(':.')}. "
-            "Check that the server is running, and that this is its Bolt address."
+            f"Cannot reach Neo4j at {url}: {str(error).partition(chr(10))[0].rstrip(':.')}. "
+            "Check that the server is running, and that this is its Bolt address. With +s, its "
+            "certificate must be trusted: SSL_CERT_FILE can name your own authority's."
         ) from error

@@ -1,61 +1,67 @@
 """Writes predicted links to Neo4j, and removes them."""
 
-import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
+from typing import Any, TypeAlias, TypeVar
 
 import neo4j
 
-from kgplugin_connectors.errors import PartlyWrittenError, SourceError
-from kgplugin_connectors.neo4j.identity import label_and_key
-from kgplugin_connectors.neo4j.session import (
-    IS_MATERIALIZED,
-    IS_PREDICTION,
-    connected,
-    quoted,
-)
-from kgplugin_connectors.records import RUN_TAG, Key, PredictedLink
+from kgplugin_connectors.errors import SourceError
+from kgplugin_connectors.neo4j import nodes
+from kgplugin_connectors.neo4j.identity import as_option
+from kgplugin_connectors.neo4j.session import IS_MATERIALIZED, IS_PREDICTION, connected, quoted
+from kgplugin_connectors.records import RUN_TAG, Key, Links, PredictedLink, Triple
 
-_BATCH = 5_000
+Item = TypeVar("Item")
+Statement: TypeAlias = Callable[[PredictedLink], str]
+
+BATCH = 5_000
 _ENDS = """
-UNWIND $rows AS row
-MATCH (a) WHERE elementId(a) = row.head
-MATCH (b) WHERE elementId(b) = row.tail
+UNWIND range(0, size($heads) - 1) AS row
+MATCH (a) WHERE elementId(a) = $elements[$heads[row]]
+MATCH (b) WHERE elementId(b) = $elements[$tails[row]]
+WITH row, a, b, $relations[row] AS relation
 """
-_NOT_A_FACT = f"""
-WITH row, a, b WHERE NOT EXISTS {{
-    MATCH (a)-[r]->(b) WHERE type(r) = row.relation AND NOT {IS_MATERIALIZED}
+_MISSING = f"""{_ENDS} WHERE NOT EXISTS {{
+    MATCH (a)-[r]->(b) WHERE type(r) = relation AND NOT {IS_MATERIALIZED}
 }}
 """
-_REMOVE = f"""
+_OUR_COPY = (
+    f"(({IS_PREDICTION} AND r.relation = relation) OR (type(r) = relation AND {IS_MATERIALIZED}))"
+)
+_OF_RUN = f"(({IS_PREDICTION} AND r.run = $run) OR r.{RUN_TAG} = $run)"
+_FIND_RUN = f"""
+MATCH (a)-[r]->(b) WHERE {_OF_RUN}
+RETURN elementId(r), elementId(a), elementId(b),
+    CASE WHEN r.{RUN_TAG} IS NULL THEN r.relation ELSE type(r) END
+"""
+_UNDO = f"""
+UNWIND $elements AS element MATCH ()-[r]->() WHERE elementId(r) = element AND {_OF_RUN}
+WITH r, r.{RUN_TAG} IS NOT NULL AND NOT {IS_MATERIALIZED} AS spare
 FOREACH (_ IN CASE WHEN spare THEN [] ELSE [1] END | DELETE r)
 FOREACH (_ IN CASE WHEN spare THEN [1] ELSE [] END | REMOVE r.{RUN_TAG})
 """
-_SPARE = f"r.{RUN_TAG} IS NOT NULL AND NOT {IS_MATERIALIZED} AS spare"
 
 
-def _write_statement(link: PredictedLink) -> str:
+def _writing(link: PredictedLink) -> str:
     if link.materialized:
         merge, owner = f"[p:{quoted(link.relation)}]", f"p.{RUN_TAG}"
-        settings = f"{owner} = row.run"
+        settings = f"{owner} = $run"
     else:
-        merge, owner = "[p:PREDICTED {relation: row.relation}]", "p.run"
-        settings = "p.run = row.run, p.score = row.score, p.model = row.model"
-    return f"""{_ENDS} {_NOT_A_FACT}
-        MERGE (a)-{merge}->(b) ON CREATE SET {settings}
-        WITH row, p WHERE {owner} = row.run RETURN collect(DISTINCT row.position)"""
+        merge, owner = "[p:PREDICTED {relation: relation}]", "p.run"
+        settings = "p.run = $run, p.score = $scores[row], p.model = $model"
+    merging = f"MERGE (a)-{merge}->(b) ON CREATE SET {settings}"
+    return f"{_MISSING} {merging} WITH row, p WHERE {owner} = $run"
 
 
-def _retract_statement(link: PredictedLink) -> str:
-    if link.materialized:
-        owned = f"type(r) = row.relation AND r.{RUN_TAG} = row.run AND {IS_MATERIALIZED}"
-    else:
-        owned = "type(r) = 'PREDICTED' AND r.relation = row.relation AND r.run = row.run"
-    return (
-        f"{_ENDS} MATCH (a)-[r]->(b) WHERE {owned} DELETE r RETURN collect(DISTINCT row.position)"
-    )
+def _retracting(link: PredictedLink) -> str:
+    owner = f"r.{RUN_TAG}" if link.materialized else "r.run"
+    return f"{_ENDS} MATCH (a)-[r]->(b) WHERE {_OUR_COPY} AND {owner} = $run DELETE r"
+
+
+class _TooLargeError(Exception):
+    """The driver would take a lack of memory for a passing fault, and try the same again."""
 
 
 @dataclass(frozen=True)
@@ -63,101 +69,134 @@ class Neo4jSink:
     url: str
     keys: Mapping[str, Key]
 
-    def write(self, links: Sequence[PredictedLink]) -> list[PredictedLink]:
-        return self._apply(links, _write_statement)
+    def check(self, entities: Sequence[str], asserted: Sequence[str]) -> None:
+        for relation in asserted:
+            quoted(relation)
+        for label in nodes.by_label(entities):
+            nodes.lookup(label, self.keys)
+            if (key := self.keys[label]).chosen_by == "guess":
+                raise SourceError(
+                    f"Several properties of {label or 'unlabelled'} nodes are unique, and "
+                    f"{key.property!r} may be so by accident. Confirm or change it: sync again "
+                    f"with {as_option(label, key)}."
+                )
+        with connected(self.url) as session, session.begin_transaction() as trial:
+            trial.run("MATCH ()-[r:PREDICTED]->() WHERE false DELETE r").consume()
 
-    def retract(self, links: Sequence[PredictedLink]) -> list[PredictedLink]:
-        return self._apply(links, _retract_statement)
+    def missing(self, batches: Iterable[Links]) -> Iterator[list[bool]]:
+        return self._each(batches, lambda _: _MISSING, neo4j.READ_ACCESS)
+
+    def write(self, batches: Iterable[Links]) -> Iterator[list[bool]]:
+        return self._each(batches, _writing)
+
+    def retract(self, batches: Iterable[Links]) -> Iterator[list[bool]]:
+        return self._each(batches, _retracting)
+
+    def forget(self, link: Triple) -> bool:
+        return self._once(link, f"{_ENDS} MATCH (a)-[r]->(b) WHERE {_OUR_COPY} DELETE r")
+
+    def assert_fact(self, link: Triple) -> bool:
+        self.check(link[::2], link[1:2])
+        if not self._once(link, _ENDS):
+            raise SourceError(
+                f"{link[0]} or {link[2]} is gone, has no key, or shares its key with another node "
+                "by now. Sync again, and check both."
+            )
+        return self._once(link, f"{_MISSING} CREATE (a)-[:{quoted(link[1])}]->(b)")
 
     def undo(self, run: str) -> int:
         # By run rather than by key, so that it works after a key's value has changed.
-        find = f"""
-            MATCH (a)-[r]->(b) WHERE ({IS_PREDICTION} AND r.run = $run) OR r.{RUN_TAG} = $run
-            RETURN elementId(r), elementId(a), elementId(b),
-                   CASE WHEN r.{RUN_TAG} IS NULL THEN r.relation ELSE type(r) END"""
-        remove = f"""
-            UNWIND $elements AS element MATCH ()-[r]->() WHERE elementId(r) = element
-            AND (r.run = $run OR r.{RUN_TAG} = $run) WITH r, {_SPARE} {_REMOVE}"""
+        def remove(transaction: neo4j.ManagedTransaction, rows: Sequence[Any]) -> list[bool]:
+            transaction.run(_UNDO, elements=[row[0] for row in rows], run=run).consume()
+            return []
+
         with connected(self.url) as session:
-            found = session.execute_write(lambda tx: tx.run(find, run=run).values())
-            for start in range(0, len(found), _BATCH):
-                session.execute_write(
-                    lambda tx, elements: tx.run(remove, elements=elements, run=run).consume(),
-                    [row[0] for row in found[start : start + _BATCH]],
-                )
+            found = session.execute_write(lambda each: each.run(_FIND_RUN, run=run).values())
+            _Transactions(session.execute_write).run(found, remove)
         return len({tuple(row[1:]) for row in found})
 
-    def _apply(
-        self, links: Sequence[PredictedLink], statement: Callable[[PredictedLink], str]
-    ) -> list[PredictedLink]:
-        # Every statement is made first, so that a refusal comes before any change.
-        lookups = {
-            parts[0]: self._lookup(parts[0])
-            for link in links
-            for entity in (link.head, link.tail)
-            if (parts := label_and_key(entity))
-        }
-        ordered = sorted((statement(link), link) for link in links)
-        done, begun = [], False
-        try:
-            with connected(self.url) as session:
-                for text, pairs in groupby(ordered, key=lambda pair: pair[0]):
-                    group, begun = [link for _, link in pairs], True
-                    for start in range(0, len(group), _BATCH):
-                        batch = group[start : start + _BATCH]
-                        done += session.execute_write(_run, text, batch, lookups)
-        except SourceError as error:
-            if begun:
-                raise PartlyWrittenError(f"{error} Some links may have been written.") from error
-            raise
+    def _once(self, link: Triple, statement: str) -> bool:
+        ((done,),) = self._each([[PredictedLink(*link, 0, "", "")]], lambda _: statement)
         return done
 
-    def _lookup(self, label: str) -> str:
-        key = self.keys.get(label)
-        if key is None:
-            raise SourceError(
-                f"The graph's ids do not name nodes of {self.url} (no key for {label!r}). "
-                "Write to the database that was synced, or to a file with --to."
-            )
-        if key.chosen_by == "guess":
-            raise SourceError(
-                f"Several properties of {label} nodes are unique, and {key.property!r} may be so "
-                f"by accident. Confirm or change it: sync again with --key {label}={key.property}."
-            )
-        value = f"n.{quoted(key.property)}"
-        return f"MATCH (n:{quoted(label)}) WHERE {value} IN $keys RETURN {value}, elementId(n)"
+    def _each(
+        self, batches: Iterable[Links], statement: Statement, access: str = neo4j.WRITE_ACCESS
+    ) -> Iterator[list[bool]]:
+        def apply(transaction: neo4j.ManagedTransaction, links: Links) -> list[bool]:
+            return _applied(transaction, links, statement, self.keys)
+
+        with connected(self.url, access) as session:
+            reads = access == neo4j.READ_ACCESS
+            transactions = _Transactions(session.execute_read if reads else session.execute_write)
+            for links in batches:
+                yield transactions.run(links, apply)
 
 
-def _run(
+@dataclass
+class _Transactions:
+    """They get smaller if one runs out of memory, or has to be tried again."""
+
+    execute: Callable[..., list[bool]]
+    size: int = BATCH
+
+    def run(
+        self,
+        items: Sequence[Item],
+        work: Callable[[neo4j.ManagedTransaction, Sequence[Item]], list[bool]],
+    ) -> list[bool]:
+        tried: list[object] = [None]
+
+        def attempt(transaction: neo4j.ManagedTransaction, part: Sequence[Item]) -> list[bool]:
+            if len(part) > 1 and part is tried[0]:  # a commit that failed is seen only so
+                raise _TooLargeError
+            tried[0] = part
+            try:
+                return work(transaction, part)
+            except neo4j.exceptions.Neo4jError as error:
+                if "Memory" in str(error.code) and len(part) > 1:
+                    raise _TooLargeError from error
+                raise
+
+        marks, start = list[bool](), 0
+        while part := items[start : start + self.size]:
+            try:
+                marks += self.execute(attempt, part)
+                start += len(part)
+            except _TooLargeError:
+                self.size = len(part) // 2
+        return marks
+
+
+def _applied(
     transaction: neo4j.ManagedTransaction,
-    statement: str,
-    links: list[PredictedLink],
-    lookups: Mapping[str, str],
-) -> list[PredictedLink]:
-    elements = _find_nodes(
-        transaction, {e for link in links for e in (link.head, link.tail)}, lookups
+    links: Links,
+    statement: Statement,
+    keys: Mapping[str, Key],
+) -> list[bool]:
+    elements = nodes.find(
+        transaction, {end for link in links for end in (link.head, link.tail)}, keys
     )
-    rows = [
-        link._asdict() | {"head": elements[link.head], "tail": elements[link.tail], "position": i}
-        for i, link in enumerate(links)
-        if link.head in elements and link.tail in elements
-    ]
-    return [links[i] for i in transaction.run(statement, rows=rows).single(strict=True)[0]]
+    places, marks = {entity: place for place, entity in enumerate(elements)}, [False] * len(links)
 
+    def kind(row: int) -> tuple[str, str, str]:
+        return links[row].run, links[row].model, links[row].relation * links[row].materialized
 
-def _find_nodes(
-    transaction: neo4j.ManagedTransaction, entities: set[str], lookups: Mapping[str, str]
-) -> dict[str, str]:
-    """Element ids of the entities that match exactly one node: one query a label, index or not."""
-    wanted: dict[str, dict[str, str]] = defaultdict(dict)
-    for entity in entities:
-        if parts := label_and_key(entity):
-            wanted[parts[0]][parts[1]] = entity
-    elements: dict[str, str] = {}
-    for label, by_key in wanted.items():
-        digits = [int(text) for text in by_key if re.fullmatch(r"-?[0-9]{1,19}", text)]
-        keys = [*by_key, *(number for number in digits if -(2**63) <= number < 2**63)]
-        found = [(str(key), element) for key, element in transaction.run(lookups[label], keys=keys)]
-        counts = Counter(text for text, _ in found)
-        elements |= {by_key[t]: element for t, element in found if t in by_key and counts[t] == 1}
-    return elements
+    found = [row for row, link in enumerate(links) if link.head in places and link.tail in places]
+    # In one order, two writers are less likely to hold each other's locks.
+    for _, alike in groupby(sorted(found, key=lambda row: (kind(row), links[row][:3])), kind):
+        rows = list(alike)
+        heads, relations, tails, scores, *_ = zip(*(links[row] for row in rows), strict=True)
+        first = links[rows[0]]
+        result = transaction.run(
+            f"{statement(first)} RETURN collect(DISTINCT row)",
+            elements=list(elements.values()),
+            heads=list(map(places.get, heads)),
+            tails=list(map(places.get, tails)),
+            relations=relations,
+            scores=scores,
+            run=first.run,
+            model=first.model,
+        )
+        for done in result.single(strict=True)[0]:
+            marks[rows[done]] = True
+    return marks

@@ -1,15 +1,16 @@
 """Streams a Neo4j database's nodes and relationships."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+import operator
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import neo4j
 import pyarrow.compute as pc
 
-from kgplugin_connectors.errors import SourceError
 from kgplugin_connectors.neo4j import identity
 from kgplugin_connectors.neo4j.identity import Node
+from kgplugin_connectors.neo4j.selected import selected_rows
 from kgplugin_connectors.neo4j.session import IS_MATERIALIZED, IS_PREDICTION, connected
 from kgplugin_connectors.rdf.statements import OUR_WRITES
 from kgplugin_connectors.records import (
@@ -19,9 +20,12 @@ from kgplugin_connectors.records import (
     Column,
     Edges,
     Entities,
+    Heeded,
     Key,
     Literals,
+    Note,
     Origin,
+    Reading,
     Skipped,
     Types,
     column,
@@ -46,26 +50,37 @@ RETURN elementId(a), types, tails, maps
 """
 _CONSTRAINTS = """
 SHOW CONSTRAINTS YIELD type, entityType, labelsOrTypes, properties
-WHERE entityType = 'NODE' AND size(properties) = 1
-  AND (type CONTAINS 'UNIQUE' OR type CONTAINS 'KEY')
-RETURN labelsOrTypes[0], properties[0]
+WHERE entityType = 'NODE' AND (type CONTAINS 'UNIQUE' OR type CONTAINS 'KEY')
+RETURN labelsOrTypes[0], properties
 """
+_SIZES = "RETURN COUNT { MATCH (n) }, COUNT { MATCH ()-[r]->() }"
+_DRIFT = (
+    "The database changed while it was read, by {:+,} nodes and {:+,} relationships. The snapshot "
+    "may have only some of those changes."
+)
+_LATE = "relationships of nodes that were created during the read"
 
 
 @dataclass(frozen=True)
 class Neo4jSource:
     url: str
-    key_options: Sequence[str] = ()
-    previous_keys: Mapping[str, Key] = field(default_factory=dict)
+    reading: Reading
+    previous_keys: Mapping[str, Key]
 
     def read(self) -> Iterator[Batch]:
-        with connected(self.url) as session:
+        with connected(self.url, neo4j.READ_ACCESS) as session:
             constraints = _constraints(session)
             # Element ids join relationships to nodes, and hold within one transaction only.
             with session.begin_transaction() as transaction:
+                before = transaction.run(_SIZES).values()[0]
                 nodes = [Node(*row) for row in transaction.run(NODES)]
-                options = identity.parse_key_options(self.key_options)
+                rows: Iterable[Any] = ()
+                options = identity.parse_key_options(self.reading.keys)
                 keys = identity.choose_keys(nodes, options, constraints, self.previous_keys)
+                if query := self.reading.query:
+                    rows = list(selected_rows(transaction, query))
+                    linked = {end for head, _, (tail,), _ in rows for end in (head, tail)}
+                    nodes = [node for node in nodes if node.element in linked]
                 ids = identity.entity_ids(nodes, keys)
                 for label, count in identity.keyless(nodes, ids).items():
                     why = "no key, so no link is written to them; see --key"
@@ -75,17 +90,18 @@ class Neo4jSource:
                     yield from _node_batches(ids[part], nodes[part])
                 elements = column([node.element for node in nodes])
                 del nodes
-                yield from _edge_batches(
-                    iter(transaction.run(RELATIONSHIPS)), elements, column(ids)
-                )
-        yield Origin("neo4j", self.url, keys)
+                rows = rows if query else transaction.run(RELATIONSHIPS)
+                yield from _edge_batches(iter(rows), elements, column(ids))
+                if (after := transaction.run(_SIZES).values()[0]) != before:
+                    yield Note(_DRIFT.format(*map(operator.sub, after, before)))
+        yield from (Heeded("query"), Origin("neo4j", self.url, keys))
 
 
-def _constraints(session: neo4j.Session) -> dict[str, list[str]]:
-    constraints: dict[str, list[str]] = {}
+def _constraints(session: neo4j.Session) -> dict[str, list[list[str]]]:
+    constraints: dict[str, list[list[str]]] = {}
     try:
-        for label, name in session.run(_CONSTRAINTS):
-            constraints.setdefault(label, []).append(name)
+        for label, names in session.run(_CONSTRAINTS):
+            constraints.setdefault(label, []).append(names)
     except neo4j.exceptions.Forbidden:
         pass  # a reader role may not list them; keys are then found from the data
     return constraints
@@ -104,7 +120,9 @@ def _node_batches(ids: list[str], nodes: list[Node]) -> Iterator[Batch]:
         yield Literals(*map(column, zip(*literals, strict=True)))
 
 
-def _edge_batches(rows: Iterator[neo4j.Record], elements: Column, ids: Column) -> Iterator[Batch]:
+def _edge_batches(
+    rows: Iterator[tuple[Any, ...]], elements: Column, ids: Column
+) -> Iterator[Batch]:
     while True:
         heads, relations, tails, maps = [], [], [], []
         # Record's own iterator checks each field in Python, which costs as much as all the rest.
@@ -121,14 +139,12 @@ def _edge_batches(rows: Iterator[neo4j.Record], elements: Column, ids: Column) -
             [_spell(each) if each else None if each is False else "{}" for each in maps]
         )
         both = ids.take(pc.index_in(column(heads + tails), elements))
-        if both.null_count:
-            raise SourceError(
-                "Nodes were added to the database while it was being read, so the snapshot "
-                "would be incomplete. Run sync again, at a quieter time if this repeats."
-            )
-        yield Skipped(OUR_WRITES, spelled.null_count)
         columns = both[: len(heads)], column(relations), both[len(heads) :], spelled
-        yield Edges(*(part.filter(spelled.is_valid()) for part in columns))
+        found = pc.and_(columns[0].is_valid(), columns[2].is_valid())
+        kept = pc.and_(found, spelled.is_valid())
+        yield Skipped(OUR_WRITES, spelled.null_count)
+        yield Skipped(_LATE, kept.false_count - spelled.null_count)
+        yield Edges(*(part.filter(kept) for part in columns))
 
 
 def _spell(properties: dict[str, Any]) -> str:

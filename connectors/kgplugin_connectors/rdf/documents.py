@@ -2,9 +2,10 @@
 
 import codecs
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
+from xml.etree import ElementTree
 from xml.parsers import expat
 
 import pyarrow.compute as pc
@@ -13,7 +14,8 @@ import pyoxigraph as ox
 from kgplugin_connectors.errors import SourceError
 from kgplugin_connectors.files import line_blocks, reading, uncompressed_name
 from kgplugin_connectors.rdf.statements import StatementReader, canonical_lines, split_lines
-from kgplugin_connectors.records import Batch, Origin
+from kgplugin_connectors.records import Batch, Graphs, Literals, Origin, column
+from kgplugin_connectors.values import RDF
 
 SYNTAXES = {
     ".nt": ox.RdfFormat.N_TRIPLES,
@@ -36,10 +38,11 @@ _CANONICAL_LINE = rf"^{_IRI} {_IRI} ({_IRI}|{_SIMPLE_LITERAL}) \.\n$"
 class RdfFile:
     path: Path
     scope: str
+    graphs: Graphs
 
     def read(self) -> Iterator[Batch]:
         syntax = SYNTAXES[uncompressed_name(self.path).suffix]
-        reader = StatementReader(self.scope, syntax.supports_datasets)
+        reader = StatementReader(self.scope, syntax.supports_datasets, self.graphs)
         try:
             if syntax == ox.RdfFormat.RDF_XML:  # its parser takes a file that was cut between tags
                 with reading(self.path) as stream:
@@ -49,7 +52,10 @@ class RdfFile:
                     yield from self._read_ntriples(stream, reader)
                 else:
                     for lines in canonical_lines(self._parse(stream, syntax)):
-                        yield from reader.batches(lines)
+                        batches = reader.batches(lines)
+                        yield from (
+                            map(_exclusive, batches) if syntax == ox.RdfFormat.RDF_XML else batches
+                        )
         except (SyntaxError, expat.ExpatError) as error:
             raise SourceError(
                 f"{self.path} is not valid {syntax.name}: {error.args[0]}. "
@@ -78,6 +84,24 @@ class RdfFile:
                 for _ in self._parse(again, ox.RdfFormat.N_TRIPLES):
                     pass
             raise SyntaxError(str(error)) from error
+
+
+def _exclusive(batch: Batch) -> Batch:
+    """The parser declares every namespace in an XML literal. The standard wants only those used."""
+    if not isinstance(batch, Literals):
+        return batch
+    is_xml = pc.and_(
+        pc.equal(batch.datatype, RDF + "XMLLiteral"), pc.match_substring(batch.value, " xmlns")
+    )
+
+    def canonical(text: str) -> str:
+        try:
+            return ElementTree.canonicalize(f"<_>{text}</_>", with_comments=True)[3:-4]
+        except ElementTree.ParseError:
+            return text
+
+    texts = column(list(map(canonical, batch.value.filter(is_xml).to_pylist())))
+    return replace(batch, value=pc.replace_with_mask(batch.value, is_xml, texts))
 
 
 def _skip_byte_order_mark(stream: IO[bytes]) -> None:

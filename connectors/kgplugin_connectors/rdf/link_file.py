@@ -1,59 +1,46 @@
-"""An RDF file of predicted links."""
+"""An RDF file of predicted links, edited as a store in memory."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 import pyoxigraph as ox
 
 from kgplugin_connectors.files import replacing
 from kgplugin_connectors.rdf.documents import SYNTAXES
-from kgplugin_connectors.rdf.predictions import MATERIALIZED, PREDICTIONS, StoreSink
-from kgplugin_connectors.records import PredictedLink
+from kgplugin_connectors.rdf.oxigraph import Embedded
+from kgplugin_connectors.sparql.dataset import MATERIALIZED, PREDICTIONS
 from kgplugin_connectors.tables.link_file import not_ours
 from kgplugin_connectors.values import NAMESPACE
 
 
-@dataclass(frozen=True)
-class RdfLinkFile:
-    path: Path
+class _Edited(Embedded):
+    changed = False
 
-    @property
-    def _syntax(self) -> ox.RdfFormat:
-        return SYNTAXES[self.path.suffix.lower()]
+    def update(self, text: str) -> None:
+        super().update(text)
+        self.changed = True
 
-    def write(self, links: Sequence[PredictedLink]) -> list[PredictedLink]:
-        with self._editing() as sink:
-            return sink.write(links)
 
-    def retract(self, links: Sequence[PredictedLink]) -> list[PredictedLink]:
-        with self._editing() as sink:
-            return sink.retract(links)
-
-    def undo(self, run: str) -> int:
-        with self._editing() as sink:
-            return sink.undo(run)
-
-    @contextmanager
-    def _editing(self) -> Iterator[StoreSink]:
-        store = ox.Store()
-        graph = None if self._syntax.supports_datasets else PREDICTIONS
-        if self.path.exists():
-            try:
-                store.load(path=self.path, format=self._syntax, to_graph=graph)
-            except SyntaxError as error:
-                raise not_ours(self.path) from error
-            if not len(store) and self.path.stat().st_size:
-                raise not_ours(self.path)
-        for quad in store:
-            if quad.graph_name != MATERIALIZED and not str(quad.subject).startswith(
-                f"<{NAMESPACE}"
-            ):
-                raise not_ours(self.path)
-        yield StoreSink(store)
-        if not len(store):
-            self.path.unlink(missing_ok=True)
-            return
-        with replacing(self.path) as scratch:
-            store.dump(scratch, self._syntax, from_graph=graph, prefixes={"kg": NAMESPACE})
+@contextmanager
+def editing(path: Path) -> Iterator[Embedded]:
+    store, syntax = ox.Store(), SYNTAXES[path.suffix.lower()]
+    graph = None if syntax.supports_datasets else ox.NamedNode(PREDICTIONS[1:-1])
+    if path.exists():
+        try:
+            store.load(path=path, format=syntax, to_graph=graph)
+        except SyntaxError as error:
+            raise not_ours(path) from error
+        if not len(store) and path.stat().st_size:
+            raise not_ours(path)
+    for quad in store:
+        if str(quad.graph_name) != MATERIALIZED and not str(quad.subject).startswith(
+            f"<{NAMESPACE}"
+        ):
+            raise not_ours(path)
+    yield (edited := _Edited(store))
+    if edited.changed and not len(store):
+        path.unlink(missing_ok=True)
+    elif edited.changed:
+        with replacing(path) as scratch:
+            store.dump(scratch, syntax, from_graph=graph, prefixes={"kg": NAMESPACE})

@@ -16,10 +16,13 @@ import pyoxigraph as ox
 from kgplugin_connectors import values
 from kgplugin_connectors.records import (
     BATCH_ROWS,
+    DEFAULT_GRAPH,
     Batch,
     Column,
     Edges,
     Entities,
+    Graphs,
+    Heeded,
     Literals,
     Skipped,
     Types,
@@ -27,8 +30,12 @@ from kgplugin_connectors.records import (
 )
 
 OUR_WRITES = "predictions that kgplugin wrote"
+OTHER_GRAPHS = "statements of graphs that were not chosen"
+TRIPLE_TERMS = "statements about RDF 1.2 triple terms"
+OUR_LINKS = values.NAMESPACE + "link:"
 
 _OUR_GRAPH = rf' <{values.NAMESPACE}[^ "]*> \.\n$'
+_QUAD = r'^\S+ \S+ .+?(?: (?P<graph><[^ "]*>|_:[^ "]*))? \.\n$'
 _GRAPH_NAME = r' (<[^ "]*>|_:[^ "]*) \.\n$'
 
 
@@ -52,19 +59,25 @@ class StatementReader:
     collide with another's, and a parser's are random.
     """
 
-    def __init__(self, scope: str | None, has_graphs: bool) -> None:
-        self._scope = scope
-        self._has_graphs = has_graphs
+    def __init__(self, scope: str | None, has_graphs: bool, graphs: Graphs) -> None:
+        self._scope, self._has_graphs, self._graphs = scope, has_graphs, graphs
         self._blank_nodes: dict[str, str] = {}
 
     def batches(self, lines: Column, check_iris: bool = False) -> Iterator[Batch]:
         """With `check_iris`, for lines that no parser has seen, a bad IRI is a ValueError."""
-        ours = pc.starts_with(lines, f"<{values.NAMESPACE}link:")
+        ours = pc.starts_with(lines, f"<{OUR_LINKS}")
         if self._has_graphs:
             ours = pc.or_(ours, pc.match_substring_regex(lines, _OUR_GRAPH))
         if ours.true_count:
             yield Skipped(OUR_WRITES, ours.true_count)
             lines = lines.filter(pc.invert(ours))
+        if self._graphs != Graphs():
+            graphs = pc.extract_regex(lines, _QUAD).field("graph").dictionary_encode()
+            names = [name.strip("<>") or DEFAULT_GRAPH for name in graphs.dictionary.to_pylist()]
+            yield from (Heeded("graph", name) for name in names)
+            kept = pa.array(map(self._graphs.has, names), pa.bool_()).take(graphs.indices)
+            yield Skipped(OTHER_GRAPHS, kept.false_count)
+            lines = lines.filter(kept)
         if not len(lines):
             return
         parts = pc.split_pattern(lines, " ", max_splits=2)
@@ -95,7 +108,7 @@ class StatementReader:
         linked = pc.and_not(node, typed)
         yield Edges(subjects.filter(linked), predicates.filter(linked), objects.filter(linked))
         yield Types(subjects.filter(typed), objects.filter(typed))
-        yield Skipped("statements about RDF 1.2 triple terms", triple.true_count)
+        yield Skipped(TRIPLE_TERMS, triple.true_count)
         if literal.true_count:
             yield Literals(
                 subjects.filter(literal),

@@ -1,13 +1,13 @@
-"""Reads triples from TSV and CSV files."""
+"""Reads edges or nodes from TSV and CSV files."""
 
 import csv
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import reduce
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,15 +20,17 @@ from kgplugin_connectors.records import (
     BATCH_ROWS,
     Batch,
     Column,
-    Edges,
+    Note,
     Origin,
+    Reading,
     Skipped,
     Split,
     column,
 )
+from kgplugin_connectors.tables.first_row import FirstRow
 from kgplugin_connectors.tables.layout import SAMPLE_LINES, Layout, detect, plain_layout
 from kgplugin_connectors.tables.link_file import LINK_COLUMNS
-from kgplugin_connectors.values import spell_properties
+from kgplugin_connectors.tables.rows import RowReader
 
 TABLE_ENDINGS = {".tsv", ".csv", ".txt", ".tab"}
 
@@ -86,7 +88,7 @@ def _regular_blocks(path: Path, layout: Layout) -> Iterator[list[Column]]:
             )
             table = arrow_csv.read_csv(pa.BufferReader(text), rows, parsing, converting)
             block = [pc.utf8_trim_whitespace(cells).combine_chunks() for cells in table.columns]
-            gaps = (pc.equal(block[position], "") for position in layout.columns)
+            gaps = (pc.equal(block[position], "") for position in layout.roles.ids)
             breaks = (pc.match_substring(cells, "\n") for cells in block if layout.quoted)
             if any(marks.true_count for marks in (*gaps, *breaks)):
                 raise pa.ArrowInvalid("irregular rows")
@@ -98,7 +100,7 @@ def _checked_rows(path: Path, layout: Layout, lines: Iterator[str]) -> Iterator[
         if line <= layout.lines_above:
             continue
         padded = cells + [""] * (layout.width - len(cells))
-        ids = [padded[position] for position in layout.columns]
+        ids = [padded[position] for position in layout.roles.ids]
         if any(breaks := [text.count("\n") for text in ids]):
             first = line - sum(breaks)
             raise SourceError(f"{path}, near line {first}: a quote is not closed. Close it.")
@@ -111,29 +113,47 @@ def _checked_rows(path: Path, layout: Layout, lines: Iterator[str]) -> Iterator[
 
 
 @dataclass(frozen=True)
-class TripleTable:
+class TextTable:
     path: Path
-    columns: Sequence[str] | None = None
+    reading: Reading
     split: Split = "train"
 
     def read(self) -> Iterator[Batch]:
+        columns, relation = self.reading.columns, self.reading.relation
         with _lines(self.path) as lines:
-            layout = detect(self.path, list(islice(lines, SAMPLE_LINES)), self.columns)
+            layout = detect(self.path, list(islice(lines, SAMPLE_LINES)), columns, bool(relation))
         yield Skipped("title rows above a header", layout.titles)
         header = layout.header or []
-        others = {i: name for i, name in enumerate(header) if name and i not in layout.columns}
-        first_row = _FirstRow(doubted=not header and not self.columns and self.split == "train")
+        yield from self._notes(header, layout.roles.ids)
+        reader, ids = RowReader(header, layout.roles, relation, self.split), layout.roles.ids
+        first_row = FirstRow(
+            doubted=not layout.lines_above and self.split == "train", by_position=bool(columns)
+        )
         for block in _blocks(self.path, layout):
-            if header == LINK_COLUMNS:
+            if set(LINK_COLUMNS) <= set(map(str.lower, header)):
                 yield Skipped(OUR_WRITES, len(block[0]))
                 continue
             block = block if layout.quoted else [_unquoted(cells) for cells in block]
-            head, relation, tail = (block[i].dictionary_encode() for i in layout.columns)
-            first_row.see([head, relation, tail])
-            properties = _properties({name: block[i] for i, name in others.items()})
-            yield Edges(head, relation, tail, properties, self.split)
+            if header:  # as when files were joined
+                again = reduce(pc.and_, map(pc.equal, block, header))
+                yield Skipped("repeats of a header", again.true_count)
+                block = (
+                    [cells.filter(pc.invert(again)) for cells in block]
+                    if again.true_count
+                    else block
+                )
+            first_row.see([block[position] for position in ids])
+            yield from reader.batches(block)
         first_row.check(self.path)
         yield Origin("file", str(self.path.resolve()))
+
+    def _notes(self, header: list[str], ids: tuple[int, ...]) -> Iterator[Note]:
+        if len(ids) == 1:
+            yield Note(f"{self.path.name} was read as nodes, by {header[ids[0]]!r}.")
+        if header == LINK_COLUMNS[:4]:
+            yield Note(
+                f"{self.path.name} was read as facts. If it is a dry run's list, leave it out."
+            )
 
 
 def _unquoted(cells: Column) -> Column:
@@ -143,40 +163,3 @@ def _unquoted(cells: Column) -> Column:
     wrapped = pc.match_substring_regex(cells, '^"([^"]|"")*(,|"")([^"]|"")*"$')
     inner = pc.replace_substring(pc.utf8_slice_codeunits(cells, 1, -1), '""', '"')
     return pc.if_else(wrapped, inner, cells)
-
-
-def _properties(columns: dict[str, Column]) -> Column | None:
-    if not columns:
-        return None
-    rows = pa.table(columns).to_pylist()
-    return column([spell_properties({k: v for k, v in row.items() if v}) for row in rows])
-
-
-class _FirstRow:
-    """Notices a header in words that we do not know: none of its cells ever appears again."""
-
-    def __init__(self, doubted: bool) -> None:
-        self._doubted = doubted
-        self._cells: list[Any] = []
-        self._rows = 0
-        self._relations: set[str] = set()
-
-    def see(self, block: list[Column]) -> None:
-        if not self._doubted or not len(block[0]):
-            return
-        own = 0 if self._cells else 3
-        self._cells = self._cells or [cells[0].as_py() for cells in block]
-        uses = sum(pc.is_in(cells, column(self._cells)).true_count for cells in block)
-        self._doubted = uses == own
-        self._rows += len(block[0])
-        self._relations.update(block[1].dictionary.to_pylist())
-
-    def check(self, path: Path) -> None:
-        # Where most relations are rare, a rare one in the first row means nothing.
-        if self._doubted and self._rows >= 4 * len(self._relations) > 0:
-            names = ",".join(self._cells)
-            raise SourceError(
-                f"The first row of {path} ({names}) may be a header: its cells appear nowhere "
-                "else. If it is, name head, relation and tail, in that order, as in "
-                f"--columns {names!r}. If it is a link, use --columns 1,2,3."
-            )

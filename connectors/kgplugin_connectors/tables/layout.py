@@ -3,24 +3,18 @@
 import csv
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from kgplugin_connectors.errors import SourceError, UsageError, suggestion
+from kgplugin_connectors.errors import Error, SourceError, UsageError, suggestion
+from kgplugin_connectors.tables.header import HEAD, TAIL, Roles, bare, roles_of
 
 SAMPLE_LINES = 200
 _MOST_TITLE_ROWS = 20
 _SEPARATORS = "\t,;| "
-_SUFFIX = "(id|name|label|entity|node|type)?"
-_ROLES = [
-    re.compile(f"(head|subject|subj|source|src|start|from|h|s|entity1|node1){_SUFFIX}"),
-    re.compile(
-        f"(relation|relationship|predicate|pred|rel|edge|property|r|p){_SUFFIX}|e?type|label"
-    ),
-    re.compile(f"(tail|object|obj|target|dst|destination|end|to|t|o|entity2|node2){_SUFFIX}"),
-]
+_GEPHI_TYPES = {"directed", "undirected"}
 
 
 @dataclass(frozen=True)
@@ -28,35 +22,13 @@ class Layout:
     separator: str
     quoted: bool
     width: int  # cells in a row, empty ones at its end included
-    columns: tuple[int, ...]  # of head, relation and tail
+    roles: Roles
     header: list[str] | None
     lines_above: int  # those before the first triple
     titles: int
 
     def rows(self, lines: Iterator[str]) -> Iterator[tuple[int, list[str]]]:
         return _numbered_rows(lines, self.separator, self.quoted, strict=True)
-
-
-def named_columns(header: Sequence[str], names: Sequence[str] | None) -> tuple[int, ...] | None:
-    """Where a header has head, relation and tail: by the given names, else the usual ones."""
-    cells = [_bare(cell) for cell in header]
-    if names:
-        wanted = [_bare(name) for name in names]
-        return tuple(map(cells.index, wanted)) if set(wanted) <= set(cells) else None
-    found = []
-    for role in _ROLES:
-        matches = [i for i, cell in enumerate(cells) if role.fullmatch(cell)]
-        # Beside `source`, a column `source_type` describes the source rather than naming it.
-        if len(matches) > 1:
-            matches = [i for i in matches if not re.fullmatch(".+(type|name)|.*label", cells[i])]
-        if len(matches) != 1:
-            return None
-        found.append(matches[0])
-    return tuple(found)
-
-
-def _bare(name: str) -> str:
-    return re.sub(r"\(.*\)|[\W_]", "", name.casefold()) or name
 
 
 def _numbered_rows(
@@ -104,49 +76,96 @@ def _separator(sample: list[str], least: int) -> str:
 def plain_layout(sample: list[str], width: int) -> Layout:
     """The layout of a table that has no header and no title."""
     separator = _separator(sample, width)
-    return Layout(separator, _is_quoted(sample, separator), width, tuple(range(width)), None, 0, 0)
+    return Layout(
+        separator, _is_quoted(sample, separator), width, Roles(tuple(range(width))), None, 0, 0
+    )
 
 
-def detect(path: Path, sample: list[str], columns: Sequence[str] | None) -> Layout:
-    """`columns` names head, relation and tail, by header or by position from 1."""
-    separator = _separator(sample, 3)
+def detect(path: Path, sample: list[str], columns: Sequence[str] | None, pairs: bool) -> Layout:
+    """`columns` names the ids, by header or by position from 1. `pairs` need no relation."""
+    wide = _detect(path, sample, columns, pairs, 3)
+    if isinstance(wide, Layout) and (wide.header or not pairs):
+        return wide
+    narrow = _detect(path, sample, columns, pairs, 2)  # pairs, or nodes with one more column
+    if isinstance(narrow, Layout) and len(narrow.roles.ids) < 3:
+        return narrow
+    if isinstance(wide, Error):
+        raise wide
+    return wide
+
+
+def _detect(
+    path: Path, sample: list[str], columns: Sequence[str] | None, pairs: bool, least: int
+) -> Layout | Error:
+    separator = _separator(sample, least)
     quoted = _is_quoted(sample, separator)
     rows = list(islice(_numbered_rows(iter(sample), separator, quoted), _MOST_TITLE_ROWS))
     if not rows:
-        raise SourceError(f"{path} is empty. It needs a row for each link: head, relation, tail.")
-    line, first = next(((n, cells) for n, cells in rows if _filled(cells) >= 3), rows[0])
-    if columns and all(column.isdecimal() for column in columns):
-        positions = tuple(int(column) - 1 for column in columns)
-        if not all(0 <= position < len(first) for position in positions):
-            raise UsageError(f"{path} has {len(first)} columns. Give --columns from 1 to that.")
-        above = line if named_columns(first, None) else 0
-        return Layout(separator, quoted, len(first), positions, None, above, 0)
-
+        return SourceError(f"{path} is empty. It needs a row for each link: head, relation, tail.")
+    line, first = next(((n, cells) for n, cells in rows if _filled(cells) >= least), rows[0])
+    by_position = columns and all(column.isdecimal() for column in columns)
     for titles, (number, cells) in enumerate(rows):
-        if found := named_columns(cells, columns):
+        if roles := roles_of(cells, None if by_position else columns, pairs):
             # Rows above a header are titles only if they do not look like its data.
-            if all(_filled(title) < _filled(cells) for _, title in rows[:titles]):
-                return Layout(separator, quoted, len(cells), found, cells, number, titles)
-            break
+            if not all(_filled(title) < _filled(cells) for _, title in rows[:titles]):
+                break
+            if by_position and len(roles.ids) > 1:
+                return _by_position(
+                    path,
+                    columns or (),
+                    Layout(separator, quoted, len(cells), roles, None, number, titles),
+                )
+            below = [row for _, row in rows[titles + 1 :]]
+            roles = _without_direction(roles, below) if pairs else roles
+            return Layout(separator, quoted, len(cells), roles, cells, number, titles)
+    positions = tuple(position for position, cell in enumerate(first) if cell)
+    headless = Layout(separator, quoted, len(first), Roles(positions), None, 0, 0)
+    if columns and by_position:
+        return _by_position(path, columns, headless)
+    return _fault(path, line, first, columns, pairs) or headless
+
+
+def _by_position(path: Path, columns: Sequence[str], layout: Layout) -> Layout | Error:
+    positions = tuple(int(column) - 1 for column in columns)
+    if not all(0 <= position < layout.width for position in positions):
+        return UsageError(f"{path} has {layout.width} columns. Give --columns from 1 to that.")
+    return replace(layout, roles=Roles(positions))
+
+
+def _without_direction(roles: Roles, rows: list[list[str]]) -> Roles:
+    """Gephi's Type says whether an edge is directed, and is no relation."""
+    if (
+        len(roles.ids) == 3
+        and {"".join(row[roles.ids[1] :][:1]).lower() for row in rows} <= _GEPHI_TYPES
+    ):
+        return Roles(roles.ids[::2])
+    return roles
+
+
+def _fault(
+    path: Path, line: int, first: list[str], columns: Sequence[str] | None, pairs: bool
+) -> Error | None:
+    """Why the first row can be neither a header nor a link."""
     if columns:
-        missing = next((n for n in columns if _bare(n) not in map(_bare, first)), columns[0])
+        missing = next((n for n in columns if bare(n) not in map(bare, first)), columns[0])
         remedy = suggestion(missing, first, f"Its first row holds {', '.join(first)}.")
-        raise UsageError(f"{path} has no column {missing!r}. {remedy}")
-    if _filled(first) < 3:
-        raise SourceError(
-            f"{path}, line {line}: found {_filled(first)} of the 3 cells that a link needs. "
-            "Give head, relation and tail, separated by tabs, commas or semicolons."
-        )
-    words = [_bare(cell) for cell in first if len(cell) > 1]
-    if first[0] == "#" or all(any(map(role.fullmatch, words)) for role in _ROLES[::2]):
-        raise SourceError(
+        return UsageError(f"{path} has no column {missing!r}. {remedy}")
+    words = [bare(cell) for cell in first if len(cell) > 1]
+    if first[0] == "#" or all(any(map(role.fullmatch, words)) for role in (HEAD, TAIL)):
+        return SourceError(
             f"{path}, line {line}: this is a comment, or a header without one clear relation "
-            "column. Correct the line, or choose head, relation and tail with --columns."
+            "column. Correct the line, choose the columns with --columns, or name the relation of "
+            "all its rows with --relation."
+        )
+    if _filled(first) < (2 if pairs else 3):
+        return SourceError(
+            f"{path}, line {line}: found {_filled(first)} of the 3 cells that a link needs. "
+            "Give head, relation and tail, separated by tabs, commas or semicolons; for a list of "
+            "pairs, name their relation with --relation."
         )
     if _filled(first) > 3:
-        raise SourceError(
+        return SourceError(
             f"{path} has {_filled(first)} columns, and line {line} does not say which are head, "
             "relation and tail. Choose them with --columns, by name or as in --columns 1,2,3."
         )
-    positions = tuple(position for position, cell in enumerate(first) if cell)
-    return Layout(separator, quoted, len(first), positions, None, 0, 0)
+    return None

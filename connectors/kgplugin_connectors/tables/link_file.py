@@ -2,13 +2,16 @@
 
 import csv
 import re
-from collections.abc import Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import filterfalse
 from pathlib import Path
 
 from kgplugin_connectors.errors import SourceError
 from kgplugin_connectors.files import replacing
-from kgplugin_connectors.records import PredictedLink
+from kgplugin_connectors.records import Links, PredictedLink, Triple
 
 SEPARATORS = {".tsv": "\t", ".csv": ","}
 LINK_COLUMNS = ["head", "relation", "tail", "score", "model", "run"]
@@ -36,45 +39,65 @@ def not_ours(path: Path) -> SourceError:
 class TableLinkFile:
     path: Path
 
-    def write(self, links: Sequence[PredictedLink]) -> list[PredictedLink]:
-        held = {link[:3]: link for link in self._load()}
-        written = [link for link in links if held.setdefault(link[:3], link).run == link.run]
-        self._save(list(held.values()))
-        return written
+    def check(self, entities: Sequence[str], asserted: Sequence[str]) -> None:
+        deque(self._held(), maxlen=0)
 
-    def retract(self, links: Sequence[PredictedLink]) -> list[PredictedLink]:
-        held = {(link[:3], link.run): link for link in self._load()}
-        retracted = [link for link in links if held.pop((link[:3], link.run), None)]
-        self._save(list(held.values()))
-        return retracted
+    def missing(self, batches: Iterable[Links]) -> Iterator[list[bool]]:
+        return ([True] * len(links) for links in batches)
+
+    def write(self, batches: Iterable[Links]) -> Iterator[list[bool]]:
+        owners = {link[:3]: link.run for link in self._held()}
+        with self._saving() as save:
+            save(self._held())
+            for links in batches:
+                save(link for link in links if link[:3] not in owners)
+                yield [owners.get(link[:3], link.run) == link.run for link in links]
+
+    def retract(self, batches: Iterable[Links]) -> Iterator[list[bool]]:
+        held = {(link[:3], link.run) for link in self._held()}
+        for links in batches:
+            yield [(link[:3], link.run) in held for link in links]
+            held -= {(link[:3], link.run) for link in links}
+        self._remove(lambda link: (link[:3], link.run) not in held)
 
     def undo(self, run: str) -> int:
-        held = self._load()
-        kept = [link for link in held if link.run != run]
-        if kept:
-            self._save(kept)
-        else:
-            self.path.unlink(missing_ok=True)
-        return len(held) - len(kept)
+        return self._remove(lambda link: link.run == run)
 
-    def _load(self) -> list[PredictedLink]:
+    def forget(self, link: Triple) -> bool:
+        return self._remove(lambda held: held[:3] == link) > 0
+
+    def _remove(self, is_removed: Callable[[PredictedLink], bool]) -> int:
+        counts = Counter(map(is_removed, self._held()))
+        if not counts[False]:
+            self.path.unlink(missing_ok=True)
+        elif counts[True]:
+            with self._saving() as save:
+                save(filterfalse(is_removed, self._held()))
+        return counts[True]
+
+    def _held(self) -> Iterator[PredictedLink]:
         if not self.path.exists():
-            return []
+            return
         with self.path.open(encoding="utf-8-sig", newline="") as stream:
             rows = csv.reader(stream, delimiter=SEPARATORS[self.path.suffix.lower()])
             try:
                 if next(rows, LINK_COLUMNS) != LINK_COLUMNS:
                     raise not_ours(self.path)
                 cells = ([_as_typed(cell) for cell in row] for row in rows if row)
-                return [PredictedLink(h, r, t, float(p), m, run) for h, r, t, p, m, run in cells]
+                yield from (
+                    PredictedLink(h, r, t, float(p), m, run) for h, r, t, p, m, run in cells
+                )
             except (ValueError, csv.Error) as error:
                 raise not_ours(self.path) from error
 
-    def _save(self, links: list[PredictedLink]) -> None:
+    @contextmanager
+    def _saving(self) -> Iterator[Callable[[Iterable[PredictedLink]], None]]:
         with (
             replacing(self.path) as scratch,
             scratch.open("w", encoding="utf-8", newline="") as out,
         ):
             writer = csv.writer(out, delimiter=SEPARATORS[self.path.suffix.lower()])
             writer.writerow(LINK_COLUMNS)
-            writer.writerows([as_text(str(cell)) for cell in link[:6]] for link in links)
+            yield lambda links: writer.writerows(
+                [as_text(str(c)) for c in link[:6]] for link in links
+            )

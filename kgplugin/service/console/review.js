@@ -11,7 +11,7 @@ let listed = { links: [] };
 const ticked = () => listed.links.filter(({ box }) => box.checked);
 
 function tick() {
-  byId("write").disabled = !ticked().length;
+  for (const action of ["write", "accept", "reject"]) byId(action).disabled = !ticked().length;
 }
 
 /** Runs a job, and says how it went. */
@@ -74,3 +74,18 @@ byId("write").onclick = () => {
     return [`Wrote ${counted(result.written, "link")}.`, ...result.notes].join(" ");
   }).then(tick);
 };
+
+for (const verb of ["accept", "reject"]) {
+  byId(verb).onclick = () =>
+    fill(byId("review-outcome"), async () => {
+      const links = ticked();
+      links.forEach(({ box }) => (box.checked = false));
+      tick();
+      for (const { head, relation, tail, box } of links) {
+        await finished(await call(verb, { head, relation, tail }), (now) => byId("review-outcome").replaceChildren(progress(now)));
+        box.closest("tr").remove();
+        listed.links = listed.links.filter((link) => link.box !== box);
+      }
+      return `${counted(links.length, "link")} ${verb}ed.`;
+    });
+}

@@ -34,6 +34,8 @@ public class Jobs {
 
     public record Link(Node head, String relation, Node tail, double score) {}
 
+    public record Decided(String job, String state, Long removed) {}
+
     public record Cancelled(String job, String state) {}
 
     private record Job(String id, String state, String error, Map<String, Object> result) {
@@ -91,8 +93,7 @@ public class Jobs {
         Map<String, Object> options = Config.options(config);
         options.putAll(Map.of("dry_run", true, "wait", true));
         Job job = run("write", options, Function.identity()).findAny().orElseThrow();
-        var exchange = new Exchange(new Service(guard), new Graph(transaction), database.databaseName());
-        return exchange.ask("listed", List.of(), Map.of("job", job.id), Map.of(), (reply, nodes) ->
+        return exchange().ask("listed", List.of(), Map.of("job", job.id), Map.of(), (reply, nodes) ->
                 Json.<List<Object>>list(reply.get("links")).stream()
                         .map(row -> new Link(nodes.get(((Long) row.get(0)).intValue()), (String) row.get(1),
                                 nodes.get(((Long) row.get(2)).intValue()), (Double) row.get(3)))
@@ -113,6 +114,37 @@ public class Jobs {
     }
 
     @Admin
+    @Procedure(name = "kg.accept", mode = Mode.WRITE)
+    @Description("Makes (from)-[:type]->(to) a fact, and removes kg.write's copies of it. Config: wait.")
+    public Stream<Decided> accept(
+            @Name("from") Node from,
+            @Name("type") String type,
+            @Name("to") Node to,
+            @Name(value = "config", defaultValue = "{}") Map<String, Object> config) {
+        return decide("accept", from, type, to, Config.options(config));
+    }
+
+    @Admin
+    @Procedure(name = "kg.reject", mode = Mode.WRITE)
+    @Description("Removes kg.write's copies of a link, and keeps it from being predicted. Config: clear, wait.")
+    public Stream<Decided> reject(
+            @Name("from") Node from,
+            @Name("type") String type,
+            @Name("to") Node to,
+            @Name(value = "config", defaultValue = "{}") Map<String, Object> config) {
+        return decide("reject", from, type, to, Config.options(config));
+    }
+
+    private Stream<Decided> decide(String verb, Node from, String type, Node to, Map<String, Object> options) {
+        List<Node> ends = List.of(Config.required(from, "from"), Config.required(to, "to"));
+        options.putAll(exchange().ask("ids", ends, Map.of(), Map.of(), (reply, nodes) -> Map.of(
+                "head", Json.list(reply.get("ids")).get(0),
+                "relation", Config.required(type, "type"),
+                "tail", Json.list(reply.get("ids")).get(1))));
+        return run(verb, options, job -> new Decided(job.id, job.state, job.get("removed")));
+    }
+
+    @Admin
     @Procedure(name = "kg.cancel", mode = Mode.WRITE)
     @Description("Stops a job that kg.status lists.")
     public Stream<Cancelled> cancel(@Name("job") String job) {
@@ -122,6 +154,10 @@ public class Jobs {
         var service = new Service(guard);
         Job ended = finished(service, service.call("DELETE", "/v1/jobs/" + job, "", Job::of));
         return Stream.of(new Cancelled(ended.id, ended.state));
+    }
+
+    private Exchange exchange() {
+        return new Exchange(new Service(guard), new Graph(transaction), database.databaseName());
     }
 
     private <T> Stream<T> run(String verb, Map<String, Object> options, Function<Job, T> row) {
