@@ -16,6 +16,7 @@ import torch
 
 import measure_blend
 import measure_changes
+import measure_inductive
 import measure_models
 import measure_queries
 import measure_service
@@ -50,6 +51,14 @@ MEASUREMENTS = {
     **for_each(measure_blend.HOLDOUT_SPLITS, measure_blend.holdouts),
     "audit": measure_blend.audit,
     "random": measure_blend.random_links,
+    **{f"grail:{kind}": partial(measure_inductive.grail, kind=kind) for kind in ("auto", "nbfnet")},
+    "ilpc": measure_inductive.ilpc,
+    "nodepiece": measure_inductive.nodepiece,
+    "cbgnn": measure_inductive.cbgnn,
+    "leaking": measure_inductive.leaking,
+    "pieces": measure_inductive.pieces,
+    "messages": measure_inductive.messages,
+    "newcomers": measure_inductive.newcomers,
     "oxigraph": measure_queries.oxigraph,
     "cypher": measure_queries.cypher,
     "w3c": measure_queries.suites,

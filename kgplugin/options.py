@@ -43,6 +43,14 @@ def _listed(value: Any) -> Any:
     return [] if value is None else [value] if isinstance(value, str | int) else value
 
 
+def _assigned(value: Any) -> Any:
+    if not isinstance(pairs := value if isinstance(value, dict) else _listed(value), dict):
+        if not isinstance(pairs, list | tuple) or not all("=" in str(pair) for pair in pairs):
+            raise ValueError("write NAME=VALUE, such as layers=3")
+        pairs = dict(str(pair).split("=", 1) for pair in pairs)
+    return {str(name).strip().replace("-", "_"): given for name, given in pairs.items()}
+
+
 def _comma_separated(value: Any) -> Any:
     parts = [part.strip() for part in value.split(",")] if isinstance(value, str) else value
     if isinstance(parts, list | tuple) and not 2 <= len(parts) == len(set(map(str, parts))) <= 3:
@@ -138,6 +146,7 @@ class TrainOptions(Options):
     holdout: Annotated[float, Field(gt=0, le=0.3)] | None = None
     split_by: str | None = None
     update: bool = False
+    settings: Annotated[dict[str, bool | int | float | str], BeforeValidator(_assigned)] = {}
 
     @model_validator(mode="after")
     def _one_way_to_go_on(self) -> "TrainOptions":
@@ -161,6 +170,7 @@ class EvaluateOptions(Options):
     relation: Texts = []
     report: Annotated[str | None, AfterValidator(_web_page)] = None
     parts: bool = False
+    sampled: bool = False
     queries: str | None = None
     split: Split = "test"
     count: Count | None = None
@@ -168,8 +178,10 @@ class EvaluateOptions(Options):
 
     @model_validator(mode="after")
     def _links_or_queries(self) -> "EvaluateOptions":
-        if self.queries and (self.on or self.relation or self.report or self.parts):
-            raise ValueError("--queries goes with none of --on, --relation, --report and --parts.")
+        if self.queries and (self.on or self.relation or self.report or self.parts or self.sampled):
+            raise ValueError(
+                "--queries goes with none of --on, --relation, --report, --parts and --sampled."
+            )
         if not self.queries and (self.count or self.beam or self.split != "test"):
             raise ValueError("--split, --count and --beam concern --queries. Name its folder.")
         return self
@@ -201,6 +213,13 @@ class SampleOptions(Options):
     count: Annotated[int, Field(ge=1, le=100_000)]
     shape: Annotated[list[Literal[*SHAPES]], BeforeValidator(_listed)] = []  # type: ignore[valid-type]
     split: Split
+    seed: Annotated[int, Field(ge=0)]
+
+
+class CutOptions(Options):
+    folder: str
+    share: Annotated[float, Field(ge=0.05, le=0.95)]
+    holdout: Annotated[float, Field(gt=0, le=0.3)]
     seed: Annotated[int, Field(ge=0)]
 
 

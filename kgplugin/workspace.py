@@ -186,6 +186,7 @@ class Workspace:
         holdout: float | None = None,
         split_by: str | None = None,
         update: bool = False,
+        settings: Mapping[str, Any] | Several = None,
     ) -> Report:
         """Trains a model of the kind `model` (auto), and saves it as `name` (its kind)."""
         started = monotonic()
@@ -193,7 +194,7 @@ class Workspace:
             model=model, name=name, time=time, device=device, resume=resume, update=update
         )
         given |= _given(epochs=epochs, dim=dim, negatives=negatives, seed=seed)
-        given |= _given(relation=relation, holdout=holdout, split_by=split_by)
+        given |= _given(relation=relation, holdout=holdout, split_by=split_by, settings=settings)
         return learning.train(
             self._home, check(options.TrainOptions, given), started, self._on_progress
         )
@@ -232,6 +233,7 @@ class Workspace:
         relation: Several = None,
         report: Place | None = None,
         parts: bool = False,
+        sampled: bool = False,
         queries: Place | None = None,
         split: str = "test",
         count: int | None = None,
@@ -242,7 +244,7 @@ class Workspace:
 
         given = _given(relation=relation, report=report and os.fspath(report), parts=parts)
         given |= _given(queries=queries and os.fspath(queries), split=split, count=count, beam=beam)
-        given |= _given(on=on and os.fspath(on))
+        given |= _given(on=on and os.fspath(on), sampled=sampled)
         wanted, graph = check(options.EvaluateOptions, given), self.graph
         chosen = self._home.open_model(self._home.open_graph(), model)
         if on is not None:
@@ -366,6 +368,16 @@ class Workspace:
         return Report(sample_queries(trained, opened.graph, wanted, self._on_progress))
 
     @_verb
+    def split_inductive(
+        self, folder: Place, *, share: float = 0.3, holdout: float = 0.1, seed: int = 0
+    ) -> Report:
+        """Cuts the graph into `training` and `inference` folders that share no entity."""
+        from kgplugin.tasks.inductive_split import write_inductive_split
+
+        given = {"folder": os.fspath(folder), "share": share, "holdout": holdout, "seed": seed}
+        return Report(write_inductive_split(self.graph, check(options.CutOptions, given)))
+
+    @_verb
     def rules(
         self,
         relation: Several = None,
@@ -375,14 +387,14 @@ class Workspace:
         model: str | None = None,
     ) -> Rows:
         """The model's surest rules: `paths`, those with `constants`, or `all`."""
-        from kgplugin.tasks.rules import COLUMNS, Speller, list_rules
+        from kgplugin.tasks.rules import COLUMNS, RuleSpeller, list_rules
 
         limits = check(options.ListOptions, _given(relation=relation, top=top, kind=kind))
         opened = self._home.open_graph()
         chosen = self._home.open_rules(opened, model)
         assert chosen.bound.rules
         speller, codes = (
-            Speller(opened.names, chosen.bound.rules),
+            RuleSpeller(opened.names, opened.graph, chosen.bound.rules),
             opened.names.of_relations(limits.relation),
         )
         return Rows(list_rules(speller, codes, limits.kind, limits.top), COLUMNS, chosen.name)

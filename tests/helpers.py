@@ -57,6 +57,12 @@ def small_graphs(entities=6, relations=3, most=25):
     return st.lists(st.tuples(entity, relation, entity), min_size=1, max_size=most)
 
 
+def coded_links(entities, relations, most=20):
+    entity = st.integers(0, entities - 1)
+    link = st.tuples(entity, st.integers(0, relations - 1), entity)
+    return st.lists(link, min_size=1, max_size=most, unique=True).map(np.array)
+
+
 class TablePredictor:
     """Scores looked up in a [entities, directed relations, entities] table."""
 
@@ -67,6 +73,9 @@ class TablePredictor:
 
     def scores(self, entities, directed):
         return self.table[entities, directed]
+
+    def paired(self, entities, directed, answers):
+        return self.table[entities, directed, answers]
 
 
 class FixedModel:

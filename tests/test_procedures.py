@@ -11,12 +11,14 @@ from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import neo4j as driver
+import numpy as np
 import pytest
 from neo4j.exceptions import ClientError, Neo4jError
 
 from helpers import eventually
 from kgplugin import Workspace
 from local_servers import ROOT, neo4j_server, service
+from measure_inductive import newcomer_ranks
 
 TOKEN = "the-write-token"
 KEANU = "MATCH (p:Person {name: 'Keanu Reeves'}) "
@@ -384,3 +386,18 @@ def test_the_same_jar_on_a_2026_release_under_both_cyphers(data, tmp_path):
                 database.configure(url=running.url, write_token=TOKEN)
                 whole_job(database, data, tmp_path / "workspace", version, dim=64)
             shutil.rmtree(tmp_path / "workspace")
+
+
+def test_a_node_added_after_training_is_ranked_far_above_popularity(neo4j, ws):
+    rng = np.random.default_rng(0)
+    links = [
+        (f"p{n}", "LIKES", f"f{n % 12}.{film}")
+        for n in range(240)
+        for film in rng.permutation(8)[:5]
+    ]
+    with serving(neo4j, ws.path) as running:
+        neo4j.configure(url=running.url, write_token=TOKEN)
+        ranks = np.array(list(newcomer_ranks(neo4j, ws, links, 40, dim=32, epochs=10)))
+    ours, popularity = (1 / ranks).mean(axis=0)
+    assert len(ranks) == 40
+    assert ours > max(0.35, 3 * popularity)

@@ -13,11 +13,10 @@ from kgplugin import UsageError
 from kgplugin.graph.adjacency import both_directions
 from kgplugin.graph.neighbours import neighbours
 from kgplugin.models.rules.constants import DOUBT
+from kgplugin.models.rules.counting import mine_constants
 from kgplugin.models.rules.evidence import END, LIKEST_ROLE, MEAN_ROLE, PAIR, SURPRISE
 from kgplugin.models.rules.paths import LONGEST, RAREST, PathRules, fire_paths
 from kgplugin.models.rules.ruleset import BoundRules, RuleSet
-from kgplugin.training.budget import Budget
-from kgplugin.training.mining.constants import mine_constants
 from kgplugin.training.mining.paths import mine_paths
 
 
@@ -38,7 +37,7 @@ def every_path_rule(relations, seed=0):
 def bound(graph, links, paths):
     domains = graph.domains_of(graph.index(links))
     walkable = neighbours(domains)
-    constants = mine_constants(walkable, len(graph.relations), Budget())
+    constants = mine_constants(walkable, len(graph.relations))
     return BoundRules(RuleSet(paths, constants), domains, walkable)
 
 

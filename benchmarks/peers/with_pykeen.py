@@ -2,6 +2,7 @@
 
 Usage: with_pykeen.py train FOLDER THREADS KIND DIM NEGATIVES
        with_pykeen.py rank|predict FOLDER THREADS DIM
+       with_pykeen.py pieces FOLDER THREADS DIM ANCHORS NEGATIVES
        with_pykeen.py ranks SCORES_NPZ
 DIM counts real numbers per entity. FOLDER holds plain train.tsv, valid.tsv and test.tsv.
 """
@@ -15,6 +16,7 @@ import numpy as np
 import torch
 from pykeen import models
 from pykeen.evaluation import RankBasedEvaluator
+from pykeen.nn.node_piece import AnchorTokenizer, RelationTokenizer
 from pykeen.predict import predict_target
 from pykeen.training import SLCWATrainingLoop
 from pykeen.triples import CoreTriplesFactory, TriplesFactory
@@ -23,9 +25,9 @@ TRAINED_TRIPLES = 16_384
 RANKED_TRIPLES = 512
 
 
-def load(folder, threads):
+def load(folder, threads, **options):
     torch.set_num_threads(int(threads))
-    train = TriplesFactory.from_path(f"{folder}/train.tsv")
+    train = TriplesFactory.from_path(f"{folder}/train.tsv", **options)
     ids = {"entity_to_id": train.entity_to_id, "relation_to_id": train.relation_to_id}
     valid, test = (TriplesFactory.from_path(f"{folder}/{s}.tsv", **ids) for s in ("valid", "test"))
     return train, valid, test
@@ -41,14 +43,13 @@ def build(kind, triples, dim):
     return cls(triples_factory=triples, embedding_dim=int(dim) // reals, random_seed=0, **same_norm)
 
 
-def train(folder, threads, kind, dim, negatives):
-    """The best rate over PyKEEN's default batch and a larger one, on a sample of the triples."""
-    triples, _, _ = load(folder, threads)
+def best_rate(triples, new_model, negatives):
+    """Over PyKEEN's default batch and a larger one, on a sample of the triples."""
     sample = triples.clone_and_exchange_triples(triples.mapped_triples[:TRAINED_TRIPLES])
     rates = []
     for batch_size in (256, 1024):
         loop = SLCWATrainingLoop(
-            model=build(kind, triples, dim),
+            model=new_model(),
             triples_factory=sample,
             negative_sampler_kwargs={"num_negs_per_pos": int(negatives)},
             automatic_memory_optimization=False,
@@ -56,7 +57,43 @@ def train(folder, threads, kind, dim, negatives):
         start = time.perf_counter()
         loop.train(triples_factory=sample, num_epochs=1, batch_size=batch_size, use_tqdm=False)
         rates.append(TRAINED_TRIPLES / (time.perf_counter() - start))
-    return {"triples_per_second": max(rates)}
+    return max(rates)
+
+
+def train(folder, threads, kind, dim, negatives):
+    triples, _, _ = load(folder, threads)
+    return {"triples_per_second": best_rate(triples, lambda: build(kind, triples, dim), negatives)}
+
+
+def pieces(folder, threads, dim, anchors, negatives):
+    """NodePiece with 20 anchor tokens by degree, 12 relation tokens, an MLP and DistMult."""
+    triples, _, _ = load(folder, threads, create_inverse_triples=True)
+    choice = {"selection": "degree", "selection_kwargs": {"num_anchors": int(anchors)}}
+    sizes = {"num_entities": triples.num_entities, "num_relations": triples.real_num_relations}
+
+    def tokenising(searcher):
+        start = time.perf_counter()
+        AnchorTokenizer(**choice, searcher=searcher)(triples.mapped_triples, num_tokens=20, **sizes)
+        RelationTokenizer()(triples.mapped_triples, num_tokens=12, **sizes)
+        return time.perf_counter() - start
+
+    def new_model():
+        return models.NodePiece(
+            triples_factory=triples,
+            tokenizers=["anchor", "relation"],
+            tokenizers_kwargs=[choice | {"searcher": fastest}, None],
+            num_tokens=[20, 12],
+            embedding_dim=int(dim),
+            aggregation="mlp",
+            random_seed=0,
+        )
+
+    times = {name: min(tokenising(name) for _ in range(2)) for name in ("scipysparse", "csgraph")}
+    fastest = min(times, key=times.get)
+    return {
+        "seconds": times[fastest],
+        "triples_per_second": best_rate(triples, new_model, negatives),
+    }
 
 
 def rank(folder, threads, dim):
@@ -122,5 +159,5 @@ def ranks(path):
 
 
 if __name__ == "__main__":
-    task = {"train": train, "rank": rank, "predict": predict, "ranks": ranks}[sys.argv[1]]
-    print(json.dumps(task(*sys.argv[2:])))
+    tasks = {task.__name__: task for task in (train, pieces, rank, predict, ranks)}
+    print(json.dumps(tasks[sys.argv[1]](*sys.argv[2:])))

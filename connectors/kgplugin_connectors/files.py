@@ -62,7 +62,7 @@ def replacing(path: Path) -> Iterator[Path]:
     scratch = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
     try:
         yield scratch
-        for file in scratch.iterdir() if scratch.is_dir() else [scratch]:
+        for file in filter(Path.is_file, [scratch, *scratch.rglob("*")]):
             with file.open("rb+") as stream:
                 os.fsync(stream.fileno())
         if path.is_file():

@@ -161,7 +161,8 @@ def info(workspace: "Workspace") -> Result:
 @click.option(
     "--model",
     metavar="KIND",
-    help="auto (the default: an embedding with rules), rules, complex, distmult, transe, rotate.",
+    help="auto (the default: an embedding with rules), rules, complex, distmult, transe, rotate, "
+    "nbfnet, cbgnn, nodepiece, inductivenodepiece, inductivenodepiecegnn, rgcn, compgcn.",
 )
 @click.option("--name", help="The name to save it under; by default its kind.")
 @click.option("--time", metavar="10m", help="Finish within this time.")
@@ -169,6 +170,9 @@ def info(workspace: "Workspace") -> Result:
 @click.option("--dim", type=int, help="Real numbers per entity.")
 @click.option("--negatives", type=int, help="Negatives shared by a batch; at most all entities.")
 @click.option("--seed", type=int, help="The same seed gives the same model.  [default: 0]")
+@click.option(
+    "--set", "settings", multiple=True, metavar="NAME=VALUE", help="A network's own setting."
+)
 @click.option("--device", default="auto", help="auto, cpu, cuda or cuda:N.")
 @click.option("--resume", is_flag=True, help="Go on from where training was interrupted.")
 @click.option("--update", is_flag=True, help="Only learn what has changed, from the saved model.")
@@ -200,6 +204,7 @@ def train(workspace: "Workspace", **arguments: Any) -> Result:
 @click.option("--count", type=int, help="Only the first queries of each shape.")
 @_BEAM
 @click.option("--parts", is_flag=True, help="Also measure the embedding and the rules alone.")
+@click.option("--sampled", is_flag=True, help="Also give AUC-PR, and Hits@10 among 50 candidates.")
 @_reporting
 def evaluate(workspace: "Workspace", **arguments: Any) -> Result:
     """Rank the test links: filtered, in both directions."""
@@ -271,6 +276,17 @@ def query(
 def sample_queries(workspace: "Workspace", **arguments: Any) -> Result:
     """Write queries of 14 shapes into a new FOLDER, for `evaluate --queries`."""
     return workspace.sample_queries(**arguments)
+
+
+@main.command("split-inductive")
+@click.argument("folder")
+@click.option("--share", type=float, default=0.3, show_default=True, help="Entities that are new.")
+@click.option("--holdout", type=float, default=0.1, show_default=True, help="As for train.")
+@click.option("--seed", type=int, default=0, show_default=True)
+@_reporting
+def split_inductive(workspace: "Workspace", **arguments: Any) -> Result:
+    """Cut the graph into two with different entities, in a new FOLDER, for `evaluate --on`."""
+    return workspace.split_inductive(**arguments)
 
 
 @main.command()

@@ -131,7 +131,8 @@ def _explanation(link: Mapping[str, Any]) -> Iterator[str]:
     if explanation["basis"] != "rules":
         yield explanation["summary"]
     for rule in explanation["rules"]:
-        figures = f"confidence {rule['confidence']:.2f}, support {rule['support']:,}"
+        figures = f"confidence {rule['confidence']:.2f}"
+        figures += "" if rule["support"] is None else f", support {rule['support']:,}"
         yield f"{_text(rule['rule'])}  ({figures})"
         yield from (f"    {_text(path['text'])}" for path in rule["paths"])
     for peer in explanation["similar"]:

@@ -15,7 +15,7 @@ from kgplugin_connectors.records import Batch, Column, Edges, Entities, Origin, 
 _RELATION_FIELDS = ("etype", "_TYPE", "rel_type", "edge_type", "type")
 
 
-def to_dgl(links: Ints, entities: list[str], relations: list[str]) -> Any:
+def import_dgl() -> Any:
     os.environ.setdefault("DGLBACKEND", "pytorch")  # or DGL prints advice and writes to ~/.dgl
     try:
         import dgl
@@ -24,6 +24,11 @@ def to_dgl(links: Ints, entities: list[str], relations: list[str]) -> Any:
             f"DGL cannot be imported: {error}. On Python 3.11, run `pip install dgl==1.1.1`; "
             "later releases do not load beside current torch."
         ) from error
+    return dgl
+
+
+def to_dgl(links: Ints, entities: list[str], relations: list[str]) -> Any:
+    dgl = import_dgl()
     heads, kinds, tails = (dgl.backend.tensor(codes.copy()) for codes in links.T)
     graph = dgl.graph((heads, tails), num_nodes=len(entities))
     graph.edata["etype"] = graph.edata[dgl.ETYPE] = kinds

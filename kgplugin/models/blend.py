@@ -29,6 +29,13 @@ class Blend:
 
     shortlister: Shortlister
     ranker: Ranker
+    fallback: Ranker | None = None  # for links with an end that the embedding has not met
+
+    def score(self, features: Floats, directed: int) -> Floats:
+        scores = self.ranker.score(features, directed // 2)
+        if self.fallback and (unmet := np.isnan(features[:, -1])).any():
+            scores[unmet] = self.fallback.score(features[unmet], directed // 2)
+        return scores
 
     @property
     def entities(self) -> Bools:
@@ -47,7 +54,7 @@ class Blend:
             asked = int(directed[rows[0]])
             first = self.shortlister.first_look(entities[rows], asked)
             found = self.shortlister.shortlist(entities[rows], asked, first, PROPOSED)
-            listed = self.ranker.score(found.features, asked // 2)
+            listed = self.score(found.features, asked)
             cells = found.owners, found.answers
             lowest = np.zeros(len(rows), np.float32)
             np.minimum.at(lowest, cells[0], listed)
@@ -68,13 +75,13 @@ class Blend:
     def paired(self, entities: Ints, directed: int, answers: Ints) -> Floats:
         if len(entities) and (entities == entities[0]).all():
             features = self.shortlister.features(entities, directed, answers)
-            return self.ranker.score(features, directed // 2)
+            return self.score(features, directed)
         order, scores = np.argsort(entities), np.empty(len(entities), np.float32)
         firsts = np.flatnonzero(run_starts(entities[order]))
 
         def fill(rows: Ints) -> None:
             features = self.shortlister.features(entities[rows], directed, answers[rows])
-            scores[rows] = self.ranker.score(features, directed // 2)
+            scores[rows] = self.score(features, directed)
 
         list(in_threads(fill, np.split(order, firsts[_QUESTIONS_A_TASK::_QUESTIONS_A_TASK])))
         return scores
@@ -107,7 +114,7 @@ class BlendLinks:
         rows += np.float32(1e-7)  # an estimate must not rule a link out
         if not shortlister.are_hubs(entities, directed).all():
             found = shortlister.shortlist(entities, directed, first, PROPOSED)
-            scores = self.predictor.ranker.score(found.features, directed // 2)
+            scores = self.predictor.score(found.features, directed)
             chances = self.chances(scores, directed)
             np.minimum(rows, np.median(chances) if len(chances) else 1, out=rows)
             rows[found.owners, found.answers] = chances
@@ -130,7 +137,7 @@ class BlendLinks:
         among: Bools | None = None,
         quick: bool = False,
     ) -> tuple[Ints, Ints, Floats]:
-        shortlister, ranker = self.predictor.shortlister, self.predictor.ranker
+        shortlister = self.predictor.shortlister
 
         def find(part: slice) -> tuple[Ints, Ints, Floats]:
             asking = entities[part]
@@ -138,7 +145,7 @@ class BlendLinks:
             least = max(PROPOSED, top if quick else 2 * top)
             found = shortlister.shortlist(asking, directed, first, least, among, quick)
             owners, answers = found.owners, found.answers
-            chances = self.chances(ranker.score(found.features, directed // 2), directed)
+            chances = self.chances(self.predictor.score(found.features, directed), directed)
             chances *= possible(self.predictor, self.domains, asking[owners], directed, answers)
             order = np.lexsort((answers, -chances, owners))
             order = order[np.arange(len(order)) - found.bounds[owners] < top]

@@ -12,8 +12,6 @@ from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
-from kgplugin_connectors.errors import UsageError, suggestion
-
 Array: TypeAlias = Any  # a torch tensor or a NumPy array
 Comparison: TypeAlias = Callable[[Array, Array], Array]
 
@@ -81,15 +79,6 @@ def register(kind: str) -> Callable[[type[Scorer]], type[Scorer]]:
         return cls
 
     return add
-
-
-def embedding_in(kind: str) -> str | None:
-    """The kind of embedding that a kind of model has."""
-    kinds = {"auto": "complex", "rules": None} | {name: name for name in SCORERS}
-    if kind not in kinds:
-        remedy = suggestion(kind, kinds, f"Choose one of {', '.join(kinds)}.")
-        raise UsageError(f"There is no model kind {kind!r}. {remedy}")
-    return kinds[kind]
 
 
 @register("complex")

@@ -130,7 +130,8 @@ class Shortlister:
         allowed = allowed if among is None else allowed & among
         least = min(least, len(allowed))
         given = _highest(rules.graph, rules.walk.stored, first, entities, directed, allowed, least)
-        proposals = (given[0][1:] - given[0][:-1]) * (1 if self.embedding else 2)
+        met = self.embedding.entities[entities] if self.embedding else 0
+        proposals = (given[0][1:] - given[0][:-1]) * (2 - met)
         if quick:
             proposals *= ~self.are_hubs(entities, directed)
         return self._embedded(

@@ -2,32 +2,45 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from kgplugin.arrays import Ints
 from kgplugin.graph.changes import recoded
 from kgplugin.graph.domains import Domains
-from kgplugin.graph.neighbours import neighbours
+from kgplugin.graph.neighbours import Neighbours, neighbours
 from kgplugin.graph.snapshot import Snapshot
 from kgplugin.graph.splits import Splits
 from kgplugin.graph.vocabulary import Vocabulary
 from kgplugin.models.blend import Blend, BlendLinks
 from kgplugin.models.embedding import Embedding
+from kgplugin.models.predictor import Predictor
 from kgplugin.models.probability import Calibration, LinkModel
 from kgplugin.models.ranker import Ranker
+from kgplugin.models.rules.counting import mine_constants
 from kgplugin.models.rules.ruleset import BoundRules, RuleSet
 from kgplugin.models.shortlists import Shortlister
 from kgplugin.models.softmax_links import SoftmaxLinks
 
+if TYPE_CHECKING:
+    from kgplugin.models.networks.saved import SavedNetwork
+
+_MANY_NEW = 0.1  # of the entities
+
 
 @dataclass(frozen=True)
 class Learnt:
-    """What a model took from the links that it saw. It has at least one of the two."""
+    """What a model took from the links that it saw. It has at least one part."""
 
     embedding: Embedding | None
     rules: RuleSet | None
+    network: "SavedNetwork | None" = None
+
+    def having(self, weights: "Embedding | SavedNetwork") -> "Learnt":
+        if isinstance(weights, Embedding):
+            return replace(self, embedding=weights)
+        return replace(self, network=weights)
 
 
 @dataclass(frozen=True)
@@ -94,11 +107,21 @@ class BoundModel:
         return all(ours.texts.equals(theirs.texts) for ours, theirs in pairs)
 
     @cached_property
+    def _entities(self) -> Ints:
+        return self.trained.entities.codes(self.graph.entities.texts)
+
+    @cached_property
+    def network(self) -> Predictor | None:
+        network, links = self.learnt.network, self.domains.adjacency
+        return network.bind(links.links, self._entities, self._relations) if network else None
+
+    @cached_property
     def embedding(self) -> Embedding | None:
-        if self._same_codes or self.learnt.embedding is None:
+        if self.learnt.embedding is None:
+            return self.network if isinstance(self.network, Embedding) else None
+        if self._same_codes:
             return self.learnt.embedding
-        entities = self.trained.entities.codes(self.graph.entities.texts)
-        return self.learnt.embedding.renumbered(entities, self._relations)
+        return self.learnt.embedding.renumbered(self._entities, self._relations)
 
     @cached_property
     def rule_set(self) -> RuleSet | None:
@@ -115,9 +138,17 @@ class BoundModel:
         return rules
 
     @cached_property
+    def neighbours(self) -> Neighbours:
+        return neighbours(self.domains)
+
+    @cached_property
     def rules(self) -> BoundRules | None:
         rules = self.rule_set
-        return BoundRules(rules, self.domains, neighbours(self.domains)) if rules else None
+        if rules and not self._same_codes and (self._entities < 0).mean() > _MANY_NEW:
+            # Rules with constants are counts about entities, and so say nothing of new ones.
+            counted = mine_constants(self.neighbours, len(self.graph.relations))
+            rules = replace(rules, constants=counted)
+        return BoundRules(rules, self.domains, self.neighbours) if rules else None
 
     def _blend(self, embedding: Embedding | None, ranker: Ranker) -> Blend:
         assert self.rules
@@ -127,7 +158,10 @@ class BoundModel:
             learnt += [splits.valid, splits.test]
         met = np.isin(np.arange(len(trained.relations)), np.concatenate(learnt)[:, 1])
         shortlister = Shortlister(self.rules, embedding, np.append(met, False)[self._relations])
-        return Blend(shortlister, ranker.renumbered(self._relations))
+        fallback = None
+        if embedding and trained.rankers and not embedding.entities.all():
+            fallback = trained.rankers.judge.renumbered(self._relations)
+        return Blend(shortlister, ranker.renumbered(self._relations), fallback)
 
     @cached_property
     def judge(self) -> Blend | None:
@@ -139,12 +173,13 @@ class BoundModel:
         return self._blend(None, self.trained.rankers.auditor) if self.trained.rankers else None
 
     @cached_property
-    def predictor(self) -> Blend | Embedding:
+    def predictor(self) -> Predictor:
         if (rankers := self.trained.rankers) and rankers.blend:
             blended = self.embedding if "embedding" in self.trained.card["uses"] else None
             return self._blend(blended, rankers.blend)
-        assert self.embedding
-        return self.embedding
+        alone = self.embedding or self.network
+        assert alone
+        return alone
 
     @cached_property
     def links(self) -> LinkModel:

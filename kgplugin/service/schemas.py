@@ -79,6 +79,7 @@ class Train(TrainOptions, Body):
 class Evaluate(Modelled):
     relation: Texts = []
     parts: bool = False
+    sampled: bool = False
 
 
 class Write(Modelled):

@@ -47,12 +47,16 @@ class OpenModel:
         if predictor.entities.all() and predictor.relations.all():
             return []
         links = self.bound.graph.links
-        unknown = int((~can_score(predictor, links)).sum())
-        advice = (
-            f"{unknown:,} of the graph's {len(links):,} links have an entity or relation that is "
-            "new to the model, and nothing is predicted for those. Run `kgplugin train` again."
-        )
-        return [advice] if unknown else []
+        if not (unknown := ~can_score(predictor, links)).any():
+            return []
+        from kgplugin.models.catalogue import FOR_NEW_ENTITIES
+
+        by_entity = predictor.relations[links[unknown, 1]].any()
+        return [
+            f"{unknown.sum():,} of the graph's {len(links):,} links have an entity or relation "
+            "that is new to the model, and nothing is predicted for those. "
+            + (FOR_NEW_ENTITIES if by_entity else "Train it again.")
+        ]
 
 
 @dataclass

@@ -37,8 +37,8 @@ def save_model(folder: Path, model: TrainedModel) -> None:
     for role, learnt in (("serving", model.serving), ("measured", model.measured)):
         if role == "measured" and learnt is model.serving:
             continue
-        if learnt.embedding:
-            files[role] = learnt.embedding.arrays()
+        if weights := learnt.embedding or learnt.network:
+            files[role] = weights.arrays()
         if learnt.rules:
             files |= {
                 "paths": vars(learnt.rules.paths),
@@ -76,6 +76,12 @@ def load_model(folder: Path) -> TrainedModel:
         return read_arrays(folder / f"{name}.safetensors")
 
     def learnt(role: str) -> Learnt:
+        if "network" in card["uses"]:
+            from kgplugin.models.networks.kinds import NETWORKS
+            from kgplugin.models.networks.saved import SavedNetwork
+
+            settings = NETWORKS[kind](**card["settings"])
+            return Learnt(None, None, SavedNetwork.of(settings, arrays(role)))
         return Learnt(
             Embedding(SCORERS[kind], **arrays(role)) if kind else None,
             RuleSet(PathRules(**arrays("paths")), ConstantRules(**arrays(f"{role}-constants")))

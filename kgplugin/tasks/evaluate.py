@@ -4,9 +4,11 @@ from typing import Any
 
 from kgplugin.evaluation.reliability import reliability
 from kgplugin.evaluation.report import Exam
+from kgplugin.evaluation.sampled import sampled_metrics
 from kgplugin.graph.names import Names
 from kgplugin.graph.snapshot import Snapshot
 from kgplugin.graph.splits import Splits
+from kgplugin.models.catalogue import FOR_NEW_ENTITIES, INDUCTIVE
 from kgplugin.models.trained import TrainedModel
 from kgplugin.options import EvaluateOptions
 from kgplugin.progress import OnProgress, Progress
@@ -39,8 +41,13 @@ def evaluate(
         **exam.report(model.predictor),
         "calibrated": trained.card["calibrated"],
     }
+    if options.on and report["unseen"] and trained.card["kind"] not in INDUCTIVE:
+        cause = f"{trained.card['kind']} cannot score entities that it was not trained on."
+        report["notes"] = [f"{cause} Links with one count as wrong. {FOR_NEW_ENTITIES}"]
     if relations:
         report["relations"] = [graph.relations[code] for code in relations]
+    if options.sampled:
+        report |= sampled_metrics(model.predictor, exam.test, exam.known)
     if options.parts:
         parts = {"embedding": model.embedding, "rules": model.judge}
         report["parts"] = {part: exam.mrr(alone) for part, alone in parts.items() if alone}

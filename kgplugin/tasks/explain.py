@@ -17,7 +17,7 @@ from kgplugin.models.rules.evidence import COLUMNS
 from kgplugin.models.rules.ruleset import BoundRules
 from kgplugin.models.trained import BoundModel
 from kgplugin.results import Node
-from kgplugin.tasks.rules import Speller
+from kgplugin.tasks.rules import RuleSpeller, Speller
 from kgplugin.tasks.similar import cosines
 from kgplugin_connectors.errors import UsageError
 
@@ -57,6 +57,10 @@ class Explainer:
         allowed = possible(self.predictor, domains, link[:, 0], 2 * relation, link[:, 2])
         if not (allowed | domains.adjacency.holds(link))[0]:
             return {"basis": "types", "summary": _SUMMARIES["types"], "rules": [], "similar": []}
+        if self.model.network and not self.model.embedding:
+            rules = self._cycle(head, relation, tail)
+            basis = "cycle" if rules else "network"
+            return {"basis": basis, "summary": _SUMMARIES[basis], "rules": rules, "similar": []}
         blend = self.predictor if isinstance(self.predictor, Blend) else None
         embedding = blend.shortlister.embedding if blend else self.model.embedding
         rules = self._rules(blend.shortlister.rules, head, relation, tail) if blend else []
@@ -72,7 +76,7 @@ class Explainer:
         return {"basis": basis, "summary": _SUMMARIES[basis], "rules": rules, "similar": similar}
 
     def _rules(self, bound: BoundRules, head: int, relation: int, tail: int) -> list[Reason]:
-        speller, paths = Speller(self.names, bound), bound.rules.paths
+        speller, paths = RuleSpeller(self.names, self.model.graph, bound), bound.rules.paths
         by_paths, weights, by_constants, stored = bound.firing(head, 2 * relation, tail)
         # A rule that repeats another weighs little, however sure it is.
         merits = paths.confidence[by_paths] * weights.clip(min=0.01)
@@ -95,6 +99,15 @@ class Explainer:
             }
             reasons += [reason] if reason["confidence"] >= _WEAKEST_RULE else []
         return sorted(reasons, key=lambda reason: -reason["confidence"])
+
+    def _cycle(self, head: int, relation: int, tail: int) -> list[Reason]:
+        best_path = getattr(self.predictor, "best_path", None)
+        if not (found := best_path and best_path(head, relation, tail)):
+            return []
+        (entities, steps, confidence), speller = found, Speller(self.names, self.model.graph)
+        path = self._path(speller, links_of(entities[:-1], steps, entities[1:]))
+        rule = speller.rule(relation, steps.tolist())
+        return [{"confidence": confidence, "support": None, "rule": rule, "paths": [path]}]
 
     def _path(self, speller: Speller, links: Ints) -> Reason:
         graph, entities = self.model.graph, len(self.model.graph.entities)
@@ -138,6 +151,8 @@ _SUMMARIES = {
     "rules": "Rules support this link.",
     "both": "Rules support this link, but most of its score comes from the embedding.",
     "embedding": "The embedding alone carries this score: no rule is behind it.",
+    "cycle": "Of the cycles that this link would close, this is the surest.",
+    "network": "The network carries this score, and gives no rule for it.",
     "types": "Its score is 0: the relation does not join such types, or has no self-links.",
     "popularity": "No rule supports this link. Its score rests on how common such links are.",
 }

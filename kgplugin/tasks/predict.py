@@ -89,14 +89,25 @@ def misfits(
 def require_learnt(
     graph: Snapshot, scope: Scope, entities: Sequence[int], relations: Sequence[int | None]
 ) -> None:
-    unmet = [("relations", r) for r in relations if r is not None and not scope.relations[r]]
-    unmet += [("entities", code) for code in entities if not scope.entities[code]]
-    for kind, code in unmet:
-        raise UnknownNameError(
-            f"The model knows nothing of {graph.vocabularies[kind][code]!r}, which had no link "
-            "when it was trained. Once it has one, sync and train again.",
-            kind,
-        )
+    for code in relations:
+        if code is not None and not scope.relations[code]:
+            cause = f"The model knows nothing of {graph.relations[code]!r}, which had no link"
+            raise UnknownNameError(f"{cause} when it was trained. Train it again.", "relations")
+    for code in entities:
+        if not scope.entities[code]:
+            cause = f"The model knows nothing of {graph.entities[code]!r}"
+            raise UnknownNameError(f"{cause}, {_unscored(graph, scope, code)}", "entities")
+
+
+def _unscored(graph: Snapshot, scope: Scope, entity: int) -> str:
+    from kgplugin.models.catalogue import FOR_NEW_ENTITIES
+
+    relations = graph.links[(graph.links[:, ::2] == entity).any(axis=1), 1]
+    if not len(relations):
+        return "which has no link. Give it one, and sync."
+    if not scope.relations[relations].any():
+        return "whose relations are all new to it. Train it again."
+    return f"which is new since it was trained. {FOR_NEW_ENTITIES}"
 
 
 def _rank(row: _Scored) -> tuple[float, tuple[int, ...]]:

@@ -8,41 +8,50 @@ import numpy as np
 
 from kgplugin.arrays import top_columns
 from kgplugin.graph.names import Names
+from kgplugin.graph.snapshot import Snapshot
 from kgplugin.models.rules.constants import DOUBT
 from kgplugin.models.rules.ruleset import BoundRules
 
 COLUMNS = ["confidence", "support", "rule"]
-_HIDDEN_VARIABLES = "ABCDE"
+_HIDDEN_VARIABLES = "ABCDEFGHIJKLMN"
 
 
 @dataclass(frozen=True)
 class Speller:
     names: Names
-    bound: BoundRules
+    graph: Snapshot
 
     def node(self, node: int) -> str:
-        entities = self.bound.graph.entities
+        entities = len(self.graph.entities)
         return self.names.shown(
             *(("entities", node) if node < entities else ("types", node - entities))
         )
 
     def relation(self, relation: int) -> str:
-        is_membership = relation == self.bound.domains.adjacency.relations
+        is_membership = relation == len(self.graph.relations)
         return "type" if is_membership else self.names.shown("relations", relation)
 
     def atom(self, source: str, directed: int, target: str) -> str:
         head, tail = (target, source) if directed % 2 else (source, target)
         return f"{self.relation(directed // 2)}({head}, {tail})"
 
+    def rule(self, relation: int, steps: list[int]) -> str:
+        nodes = ["X", *_HIDDEN_VARIABLES[: len(steps) - 1], "Y"]
+        body = ", ".join(map(self.atom, nodes, steps, nodes[1:]))
+        return f"{self.atom('X', 2 * relation, 'Y')} <- {body}"
+
+
+@dataclass(frozen=True)
+class RuleSpeller(Speller):
+    bound: BoundRules
+
     def path_rule(self, rule: int) -> dict[str, Any]:
         paths = self.bound.rules.paths
         steps = [step for step in paths.bodies[rule].tolist() if step >= 0]
-        nodes = ["X", *_HIDDEN_VARIABLES[: len(steps) - 1], "Y"]
-        body = ", ".join(map(self.atom, nodes, steps, nodes[1:]))
         return {
             "confidence": float(paths.confidence[rule]),
             "support": int(paths.support[rule]),
-            "rule": f"{self.atom('X', 2 * int(paths.relations[rule]), 'Y')} <- {body}",
+            "rule": self.rule(int(paths.relations[rule]), steps),
         }
 
     def constant_rule(self, rule: int, without_one: bool = False) -> dict[str, Any]:
@@ -57,7 +66,7 @@ class Speller:
 
 
 def list_rules(
-    speller: Speller, relations: Sequence[int], kind: str, top: int
+    speller: RuleSpeller, relations: Sequence[int], kind: str, top: int
 ) -> list[dict[str, Any]]:
     """The surest first. Rules with constants far outnumber path rules, so each kind gets half."""
     paths, constants = speller.bound.rules.paths, speller.bound.rules.constants

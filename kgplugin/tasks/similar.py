@@ -16,11 +16,10 @@ COLUMNS = ["entity", "similarity"]
 
 def similar(model: BoundModel, entity: int, top: int, among: Bools | None) -> list[dict[str, Any]]:
     embedding = model.embedding
-    if model.rules and not (embedding and embedding.entities[entity]):
-        likeness = _shared_links(model.rules.graph, entity)
+    if not embedding or (model.rules and not embedding.entities[entity]):
+        likeness = _shared_links(model.neighbours, entity)
         allowed = likeness > 0
     else:
-        assert embedding
         require_learnt(model.graph, embedding, [entity], [])
         likeness, allowed = cosines(embedding, entity, slice(None)), embedding.entities.copy()
     allowed &= ~model.domains.blank

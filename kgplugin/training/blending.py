@@ -8,6 +8,7 @@ import numpy as np
 from kgplugin.arrays import Bools, Doubles, Floats, stacked
 from kgplugin.graph.neighbours import neighbours
 from kgplugin.models.probability import Calibration
+from kgplugin.models.rules.counting import mine_constants
 from kgplugin.models.rules.evidence import COLUMNS
 from kgplugin.models.rules.ruleset import BoundRules, RuleSet
 from kgplugin.models.shortlists import Shortlister
@@ -17,7 +18,6 @@ from kgplugin.training.budget import Budget
 from kgplugin.training.calibration import calibrate_blend
 from kgplugin.training.examples import Examples, gather
 from kgplugin.training.folds import fit_on_folds, fold_shortlister, paths_without
-from kgplugin.training.mining.constants import mine_constants
 from kgplugin.training.mining.job import mine_all_paths
 from kgplugin.training.ranking import TUNING, Network, fit, mean_of
 from kgplugin.training.trials import Trial, Trials
@@ -43,7 +43,7 @@ def fit_blend(
     rng, relations = np.random.default_rng([seed, 1]), len(trials.sizes)
     graph, mining = neighbours(tuning[0].domains), budget.part(0.35)
     paths = mine_all_paths(graph, trials.splits.train, trials.attention, seed, mining, on_progress)
-    rules = RuleSet(paths, mine_constants(graph, relations, budget.part(0.05)))
+    rules = RuleSet(paths, mine_constants(graph, relations, 0.05 * budget.left))
     judge, auditor = fit_on_folds(trials, paths, seed, budget.part(0.55), on_progress)
 
     def rankers(blend: Network | None) -> Rankers:

@@ -4,6 +4,7 @@ Hidden links stand for the missing ones. The questions are drawn from all that c
 most of which have no missing answer.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -20,6 +21,7 @@ from kgplugin.training.examples import Examples
 from kgplugin.training.trials import Trial
 
 _QUESTIONS = 5_000
+_SLOW_PAIRS, _FEWEST_SLOW = 500_000, 50
 _TOP, _OTHERS = 12, 6  # candidates taken from each question: its best, and a sample of the rest
 _LEAST_SLOPE = 0.05
 _NEGLIGIBLE_LOGIT, _THINNING = -6, 16
@@ -48,24 +50,33 @@ class _Cases:
     offsets: Doubles
 
 
-def calibrate_embedding(
-    trials: Sequence[Trial], focus: Sequence[int], rng: np.random.Generator, budget: Budget
+def calibrate_softmax(
+    trials: Sequence[Trial],
+    focus: Sequence[int],
+    slow: bool,
+    rng: np.random.Generator,
+    budget: Budget,
 ) -> Calibration:
+    """A `slow` predictor is asked a few questions, of the commonest relations."""
     cases: list[_Cases] = []
     for trial in trials:
-        for drawn in draw_questions(trial.domains, trial.hidden, _QUESTIONS, rng, focus):
-            if cases and not budget.left:
+        room = max(_FEWEST_SLOW, _SLOW_PAIRS // trial.hidden.entities) if slow else math.inf
+        most = int(min(_QUESTIONS, room / 2))
+        for drawn in draw_questions(trial.domains, trial.hidden, most, rng, focus):
+            if room <= 0 or (cases and not budget.left):
                 break
             cases += _softmax_cases(trial, drawn, rng)
+            room -= len(drawn.entities)
     return _fit(cases, _SOFTMAX, 2 * trials[0].hidden.relations)
 
 
 def _softmax_cases(trial: Trial, drawn: Drawn, rng: np.random.Generator) -> Iterator[_Cases]:
-    assert trial.embedding
+    predictor = trial.network or trial.embedding
+    assert predictor
     directed, count = drawn.directed, trial.hidden.entities
     for chunk in chunks(len(drawn.entities), count):
         entities = drawn.entities[chunk]
-        questions = ask(trial.embedding, trial.domains, entities, directed)
+        questions = ask(predictor, trial.domains, entities, directed)
         scores, rows = questions.scores, np.arange(len(entities))
         for stands_for, label in ((1, True), (1, False), (count / _OTHERS, False)):
             if label:

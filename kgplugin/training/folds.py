@@ -11,6 +11,7 @@ import numpy as np
 
 from kgplugin.arrays import stack_onto, stacked
 from kgplugin.graph.neighbours import neighbours
+from kgplugin.models.rules.counting import mine_constants
 from kgplugin.models.rules.paths import PathRules
 from kgplugin.models.rules.ruleset import BoundRules, RuleSet
 from kgplugin.models.shortlists import Shortlister
@@ -18,7 +19,6 @@ from kgplugin.progress import OnProgress, Progress
 from kgplugin.training.budget import Budget
 from kgplugin.training.decoys import decoy_examples
 from kgplugin.training.examples import Examples, gather
-from kgplugin.training.mining.constants import mine_constants
 from kgplugin.training.mining.job import mine_all_paths
 from kgplugin.training.ranking import FIRST_FIT, Network, fit
 from kgplugin.training.trials import FOLDS, Trial, Trials
@@ -40,7 +40,7 @@ def paths_without(trials: Trials, folds: Sequence[Trial], seed: int, budget: Bud
 def fold_shortlister(trials: Trials, fold: Trial, paths: PathRules, budget: Budget) -> Shortlister:
     """A rule with a constant rests on a few links, so a fold's are mined without its own."""
     graph = neighbours(fold.domains)
-    rules = RuleSet(paths, mine_constants(graph, len(trials.sizes), budget.part(0.1)))
+    rules = RuleSet(paths, mine_constants(graph, len(trials.sizes), 0.1 * budget.left))
     return Shortlister(BoundRules(rules, fold.domains, graph), fold.embedding, trials.sizes > 0)
 
 

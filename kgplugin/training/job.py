@@ -12,16 +12,16 @@ from kgplugin.graph.names import Names
 from kgplugin.graph.neighbours import neighbours
 from kgplugin.graph.snapshot import Snapshot
 from kgplugin.graph.splits import split
-from kgplugin.models.scorers import embedding_in
+from kgplugin.models.catalogue import trained_in
+from kgplugin.models.rules.counting import mine_constants
 from kgplugin.models.trained import Learnt, TrainedModel
 from kgplugin.options import TrainOptions
 from kgplugin.progress import OnProgress, Progress
 from kgplugin.training.blending import Blended, fit_blend
 from kgplugin.training.budget import Budget
-from kgplugin.training.calibration import calibrate_embedding
-from kgplugin.training.embedding import EmbeddingRun
-from kgplugin.training.mining.constants import mine_constants
+from kgplugin.training.calibration import calibrate_softmax
 from kgplugin.training.resuming import Checkpoint, State, resumed
+from kgplugin.training.run import Run
 from kgplugin.training.settings import BLENDED_SHARE, choose, device_of
 from kgplugin.training.threads import torch_threads
 from kgplugin.training.trials import FOLDS, Trial, Trials
@@ -57,11 +57,9 @@ def train(
     trials, has_rules = Trials(graph, splits, focus), options.model in ("auto", "rules")
 
     run, sizes = None, (len(splits.train), len(graph.entities), len(graph.relations))
-    if embedding_in(options.model):
+    if trained_in(options.model):
         state.settings = state.settings or choose(options, *sizes)
-        run = EmbeddingRun(
-            graph, splits, focus, state.settings, device_of(options.device), on_progress
-        )
+        run = Run(graph, splits, focus, state.settings, device_of(options.device), on_progress)
     if not state.tensors:
         state.save(checkpoint, graph, {})  # from here on, a kill leaves something to resume
     if run:
@@ -69,14 +67,14 @@ def train(
     budget = Budget.of_command(options.time, started)
     measuring = budget.part(1 - _SERVING_SHARE * bool(len(held_out)))
 
-    tuning = [trials.validation()]
+    tuning, measured = [trials.validation()], Learnt(None, None)
     if run:
         time = measuring.part(BLENDED_SHARE if has_rules else _ALONE_SHARE)
         hasty = has_rules and not budget.limited
-        embedding = run.train(time, hasty, lambda tensors: state.save(checkpoint, graph, tensors))
+        weights = run.train(time, hasty, lambda tensors: state.save(checkpoint, graph, tensors))
         if has_rules:
             state.save(checkpoint, graph, run.tensors())  # the stages after this start afresh
-        tuning = [replace(tuning[0], embedding=embedding.hosted())]
+        tuning, measured = [tuning[0].having(weights)], measured.having(weights)
     tuning += _more_trials(trials, tuning[0], run, seed + 1, measuring.part(0.4))
 
     with torch_threads(1):  # the ranker's steps are small
@@ -85,14 +83,15 @@ def train(
         calibration = blended.calibration
     else:
         on_progress(Progress("Calibrating", 0))
-        calibration = calibrate_embedding(tuning, focus, np.random.default_rng(seed), measuring)
+        slow, rng = bool(run and run.pairwise), np.random.default_rng(seed)
+        calibration = calibrate_softmax(tuning, focus, slow, rng, measuring)
 
-    measured = serving = Learnt(tuning[0].embedding, blended.rules if blended else None)
+    measured = serving = replace(measured, rules=blended.rules if blended else None)
     if len(held_out) and (rules := measured.rules):
-        constants = mine_constants(neighbours(graph.domains), sizes[2], budget.part(0.5))
+        constants = mine_constants(neighbours(graph.domains), sizes[2], 0.5 * budget.left)
         serving = replace(serving, rules=replace(rules, constants=constants))
     if len(held_out) and run:
-        serving = replace(serving, embedding=run.learn_held_out(held_out, budget))
+        serving = serving.having(run.learn_held_out(held_out, budget))
 
     card: dict[str, Any] = {
         "kind": options.model,
@@ -116,7 +115,7 @@ def _hidden(*trials: Trial) -> int:
 
 
 def _more_trials(
-    trials: Trials, first: Trial, run: EmbeddingRun | None, seed: int, budget: Budget
+    trials: Trials, first: Trial, run: Run | None, seed: int, budget: Budget
 ) -> Iterator[Trial]:
     """Cross-validates, while the links held out are too few to calibrate on."""
     hidden, train = _hidden(first), len(trials.splits.train)
@@ -127,14 +126,14 @@ def _more_trials(
             return
         hidden += _hidden(trial)
         links = trial.domains.adjacency.links
-        yield replace(trial, embedding=run.again(links, budget).hosted()) if run else trial
+        yield trial.having(run.again(links, budget)) if run else trial
 
 
 def _figures(
-    run: EmbeddingRun | None, blended: Blended | None, tuning: list[Trial], rate: float, seed: int
+    run: Run | None, blended: Blended | None, tuning: list[Trial], rate: float, seed: int
 ) -> dict[str, Any]:
     figures: dict[str, Any] = {
-        "uses": blended.uses if blended else ["embedding"],
+        "uses": blended.uses if blended else ["network" if tuning[0].network else "embedding"],
         "settings": {"seed": seed},
         "epochs": 0,
         "triples_per_second": round(rate),

@@ -17,7 +17,7 @@ from kgplugin.training.settings import Settings
 from kgplugin.training.step import train_step
 
 _TABLES = ("entity", "relation")
-_AVERAGE_POWER = 4
+AVERAGE_POWER = 4
 
 
 class Learner:
@@ -26,6 +26,8 @@ class Learner:
     `tensors` holds, for each table, the `current` weights, Adagrad's `squares`, a running
     `average` of recent weights, which ranks better than any one of them, and the `kept` average.
     """
+
+    most_steps_a_round = 4_000
 
     def __init__(
         self,
@@ -112,7 +114,7 @@ class Learner:
     def average(self, share: float) -> None:
         """Folds in the current weights, which came from the last `share` of all steps so far."""
         for table in _TABLES:
-            weight = 1 - (1 - share) ** _AVERAGE_POWER
+            weight = 1 - (1 - share) ** AVERAGE_POWER
             self.tensors[f"average.{table}"].lerp_(self.tensors[f"current.{table}"], weight)
         self.scorer.constrain(self.tensors["average.relation"])
 
@@ -120,7 +122,10 @@ class Learner:
         for table in _TABLES:
             self.tensors[f"{target}.{table}"].copy_(self.tensors[f"{source}.{table}"])
 
-    def embedding(self, role: str) -> Embedding:
+    def predictor(self, role: str) -> Embedding:
         tables = (self.tensors[f"{role}.{table}"] for table in _TABLES)
         entities, relations = (table.numpy() if table.is_cpu else table for table in tables)
         return Embedding(self.scorer, entities, relations, self.degrees > 0, self._met)
+
+    def kept(self) -> Embedding:
+        return self.predictor("kept").hosted()

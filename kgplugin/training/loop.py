@@ -7,18 +7,33 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from time import monotonic
+from typing import Protocol
 
 from kgplugin.arrays import Doubles
 from kgplugin.models.predictor import Predictor
 from kgplugin.progress import OnProgress, Progress
-from kgplugin.training.learner import Learner
 
-_FEWEST_STEPS_A_ROUND, _MOST_STEPS_A_ROUND = 48, 4_000
+_FEWEST_STEPS_A_ROUND = 48
 _AVERAGES_A_ROUND = 4
 _PATIENCE = 4  # rounds
 _LEAST_GAIN, _LEAST_HASTY_GAIN = 5e-4, 3e-3
 _MOST_ROUNDS, _ROUNDS_WITHOUT_VALIDATION = 300, 20
 _CHECKPOINT_SECONDS, _CHECKPOINT_SHARE = 3, 0.03
+
+
+class Learning(Protocol):
+    """Weights in three roles: `current`, their running `average`, and the one that is `kept`."""
+
+    steps_per_epoch: int
+    most_steps_a_round: int
+
+    def steps(self, first: int) -> Iterator[int]: ...
+
+    def average(self, share: float) -> None: ...
+
+    def copy(self, source: str, target: str) -> None: ...
+
+    def predictor(self, role: str) -> Predictor: ...
 
 
 @dataclass
@@ -54,7 +69,7 @@ def _deferred_interrupt() -> Iterator[threading.Event]:
 
 @dataclass
 class Loop:
-    learner: Learner
+    learner: Learning
     record: Record
     stage: str
     most_steps: int | None  # None stops when validation no longer improves
@@ -95,7 +110,9 @@ class Loop:
     def _steps_a_round(self) -> int:
         """Whole epochs, unless one is very long."""
         epoch = self.learner.steps_per_epoch
-        return min(_MOST_STEPS_A_ROUND, epoch * math.ceil(_FEWEST_STEPS_A_ROUND / epoch))
+        return min(
+            self.learner.most_steps_a_round, epoch * math.ceil(_FEWEST_STEPS_A_ROUND / epoch)
+        )
 
     def _limit_reached(self, round_: int) -> str | None:
         rounds = _MOST_ROUNDS if self.validate else _ROUNDS_WITHOUT_VALIDATION
@@ -111,7 +128,7 @@ class Loop:
             self.learner.copy("average", "kept")
             return
         before = monotonic()
-        reciprocals = 1 / self.validate(self.learner.embedding("average"))
+        reciprocals = 1 / self.validate(self.learner.predictor("average"))
         record.validation_seconds = monotonic() - before
         mrr = float(reciprocals.mean())
         record.curve.append((record.steps / self.learner.steps_per_epoch, mrr))

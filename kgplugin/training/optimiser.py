@@ -1,4 +1,4 @@
-"""Adagrad with the N3 regulariser, on the rows that a batch touched and no others."""
+"""The optimisers. torch.optim takes seconds to import, and updates every row of a table."""
 
 from dataclasses import dataclass
 
@@ -10,8 +10,20 @@ from kgplugin.arrays import Ints, run_starts
 from kgplugin.training import kernels
 
 
+def adam_step(
+    weights: Tensor, gradient: Tensor, means: Tensor, squares: Tensor, number: int, rate: float
+) -> None:
+    """In place. Steps are numbered from 1."""
+    rate *= (1 - 0.999**number) ** 0.5 / (1 - 0.9**number)
+    means.lerp_(gradient, 0.1)
+    squares.lerp_(gradient.square(), 0.001)
+    weights.addcdiv_(means, squares.sqrt().add_(1e-9), value=-rate)
+
+
 @dataclass
 class RowAdagrad:
+    """With the N3 regulariser, on the rows that a batch touched and no others."""
+
     table: Tensor
     squares: Tensor
     rate: float

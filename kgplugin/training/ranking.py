@@ -13,6 +13,7 @@ from kgplugin.models.ranker import INPUTS, Ranker
 from kgplugin.models.rules.evidence import END, PAIR, SURPRISE, SURPRISE_SCALE
 from kgplugin.training.budget import Budget
 from kgplugin.training.examples import Examples
+from kgplugin.training.optimiser import adam_step
 
 _UNITS, _DROPOUT = 64, 0.1
 _TRUE, _IDLE, _RIVALS = 128, 32, 48  # a batch: hidden links, questions without one, answers to each
@@ -150,7 +151,7 @@ def fit(
 
 
 class _Adam:
-    """torch.optim takes seconds to import, and decays only towards zero."""
+    """Decays towards the anchors."""
 
     def __init__(self, weights: list[Tensor], anchors: list[Tensor]) -> None:
         self._weights, self._anchors, self._steps = weights, anchors, 0
@@ -159,13 +160,11 @@ class _Adam:
     def step(self, loss: Tensor, rate: float, pull: float) -> None:
         gradients = torch.autograd.grad(loss, self._weights)
         self._steps += 1
-        rate *= (1 - 0.999**self._steps) ** 0.5 / (1 - 0.9**self._steps)
         for weight, anchor, mean, square, gradient in zip(
             self._weights, self._anchors, self._means, self._squares, gradients, strict=True
         ):
-            mean.lerp_(gradient, 0.1)
-            square.lerp_(gradient.square(), 0.001)
-            weight.data.addcdiv_(mean, square.sqrt().add_(1e-9), value=-rate).lerp_(anchor, pull)
+            adam_step(weight.data, gradient, mean, square, self._steps, rate)
+            weight.data.lerp_(anchor, pull)
 
 
 class _Batches:

@@ -5,12 +5,13 @@ from typing import Any, Protocol
 
 from kgplugin.arrays import Floats
 from kgplugin.graph.snapshot import Snapshot
+from kgplugin.models.networks.kinds import NetworkSettings
 from kgplugin.options import TrainOptions
 from kgplugin.training.loop import Record
-from kgplugin.training.settings import Settings
+from kgplugin.training.settings import Settings, settings_of
 from kgplugin_connectors.errors import UsageError, WorkspaceError
 
-_KEPT = {"model", "seed", "relation", "holdout", "split_by"}
+_KEPT = {"model", "seed", "relation", "holdout", "split_by", "settings"}
 
 
 class Checkpoint(Protocol):
@@ -22,7 +23,7 @@ class Checkpoint(Protocol):
 @dataclass
 class State:
     options: TrainOptions
-    settings: Settings | None = None  # of the embedding
+    settings: Settings | NetworkSettings | None = None
     record: Record = field(default_factory=Record)
     tensors: dict[str, Floats] = field(default_factory=dict)
 
@@ -55,7 +56,7 @@ def resumed(checkpoint: Checkpoint, options: TrainOptions, graph: Snapshot) -> S
                 "Leave that option out, or train without --resume."
             )
     settings, record = (
-        state["settings"] and Settings(**state["settings"]),
+        state["settings"] and settings_of(state["settings"]),
         Record(**state["record"]),
     )
     settings = settings and replace(settings, epochs=options.epochs or settings.epochs)

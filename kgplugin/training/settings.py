@@ -1,11 +1,15 @@
 """Training settings, whose defaults follow from the graph's size alone."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
-from kgplugin.models.scorers import SCORERS, embedding_in
+from kgplugin.models.catalogue import trained_in
+from kgplugin.models.networks.kinds import NETWORKS, NetworkSettings
+from kgplugin.models.scorers import SCORERS
 from kgplugin.options import TrainOptions
+from kgplugin.training.networks.settings import choose_network, given_settings
 from kgplugin_connectors.errors import UsageError
 
 _MOST_TABLE_VALUES = 1 << 27  # training holds four copies of the entity table
@@ -35,15 +39,27 @@ def _power_of_two(value: float, least: int, most: int) -> int:
 def check_training(options: TrainOptions) -> None:
     """Refuses, before any work is done, what cannot be trained."""
     device_of(options.device)
-    kind = embedding_in(options.model)
+    kind = trained_in(options.model)
     if kind is None and (options.dim or options.negatives or options.epochs):
         raise UsageError("rules has no embedding. Leave out --dim, --negatives and --epochs.")
+    if kind in NETWORKS:
+        kind = getattr(given_settings(options, {}), "scorer", None)
+    elif options.settings:
+        raise UsageError(f"{options.model} takes no --set. That is for {', '.join(NETWORKS)}.")
     if kind and SCORERS[kind].is_complex and options.dim and options.dim % 2:
         raise UsageError(f"{options.model} uses complex numbers, so --dim must be even.")
 
 
-def choose(options: TrainOptions, links: int, entities: int, relations: int) -> Settings:
-    scorer = SCORERS[kind := embedding_in(options.model) or ""]
+def settings_of(saved: dict[str, Any]) -> Settings | NetworkSettings:
+    return NETWORKS[saved["kind"]](**saved) if saved["kind"] in NETWORKS else Settings(**saved)
+
+
+def choose(
+    options: TrainOptions, links: int, entities: int, relations: int
+) -> Settings | NetworkSettings:
+    if options.model in NETWORKS:
+        return choose_network(options, links, entities)
+    scorer = SCORERS[kind := trained_in(options.model) or ""]
     dim = options.dim or _power_of_two(
         _MOST_TABLE_VALUES / entities, 64, 256 if links < 20_000 else 512
     )

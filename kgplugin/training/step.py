@@ -30,7 +30,7 @@ def train_step(
 
     sources, steps = entity_rows[:count].requires_grad_(), relation_rows[:count].requires_grad_()
     queries = scorer.query(sources, steps)
-    found = gradients(scorer.compare, queries, entity_rows, _choice(ends, candidates, bias), rng)
+    found = gradients(scorer.compare, queries, entity_rows, choice_of(ends, candidates, bias), rng)
     to_sources, to_relations = torch.autograd.grad(queries, (sources, steps), found.queries)
     to_entities = found.rows
     to_entities[:count] += to_sources
@@ -51,7 +51,7 @@ def _gather(table: Tensor, codes: Ints) -> Tensor:
     return table.index_select(0, torch.from_numpy(codes).to(table.device))
 
 
-def _choice(ends: Ints, candidates: Ints, bias: Floats) -> Choice:
+def choice_of(ends: Ints, candidates: Ints, bias: Floats) -> Choice:
     """A question's own entity is its decoy: seldom sampled, yet most formulas rank it high."""
     own = np.arange(len(ends))
     slots = np.searchsorted(candidates, ends)

@@ -1,7 +1,7 @@
 """A trial hides some links from a model, so that it can learn what missing links look like."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
 
@@ -15,6 +15,8 @@ from kgplugin.graph.snapshot import Snapshot
 from kgplugin.graph.splits import Splits
 from kgplugin.graph.twins import families, kin_keys
 from kgplugin.models.embedding import Embedding
+from kgplugin.models.networks.saved import SavedNetwork
+from kgplugin.models.predictor import Predictor
 from kgplugin.models.probability import odds_factor
 
 FOLDS = 12
@@ -32,6 +34,13 @@ class Trial:
     aside: Adjacency  # true links that are neither seen nor hidden
     kin: tuple[Ints, Ints] | None = None  # families, and the keys of the links seen
     embedding: Embedding | None = None
+    network: Predictor | None = None
+
+    def having(self, weights: Embedding | SavedNetwork) -> "Trial":
+        """With what was learnt from the links that it sees."""
+        if isinstance(weights, Embedding):
+            return replace(self, embedding=weights)
+        return replace(self, network=weights.bind(self.domains.adjacency.links))
 
     def tells_of(self, links: Ints) -> Bools:
         """Our splits never hide the twin of a link seen, so its not being hidden says nothing."""

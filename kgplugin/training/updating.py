@@ -17,6 +17,7 @@ from kgplugin.graph.snapshot import Snapshot
 from kgplugin.graph.splits import Splits, split
 from kgplugin.models.embedding import Embedding
 from kgplugin.models.ranker import Ranker
+from kgplugin.models.rules.counting import mine_constants
 from kgplugin.models.rules.paths import PathRules
 from kgplugin.models.rules.ruleset import RuleSet
 from kgplugin.models.trained import BoundModel, Learnt, Rankers, TrainedModel
@@ -25,14 +26,13 @@ from kgplugin.progress import OnProgress, Progress
 from kgplugin.training.budget import Budget
 from kgplugin.training.learner import Learner
 from kgplugin.training.loop import Loop, Record
-from kgplugin.training.mining.constants import mine_constants
 from kgplugin.training.mining.job import mine_all_paths
 from kgplugin.training.settings import Settings, device_of
 
 _MOST_CHANGED = 0.25  # of the links at the last full training
 _REPEATS, _SETTLING = 6, 4  # of each new link; then ordinary links for each of those
 _FEWEST_STEPS, _PROBES, _STIFFNESS = 24, 8, 24
-_FIXED = {"model", "dim", "negatives", "seed", "relation", "holdout", "split_by"}
+_FIXED = {"model", "dim", "negatives", "seed", "relation", "holdout", "split_by", "settings"}
 
 
 class Update:
@@ -66,6 +66,8 @@ class Update:
             return (
                 f"Trained afresh, since --{self._differing[0].replace('_', '-')} is not as it was."
             )
+        if self._old.serving.network:
+            return f"Trained afresh, since {self._old.card['kind']} cannot be updated."
         if self._drift > _MOST_CHANGED:
             return f"Trained afresh: {self._drift:.0%} of the links have changed in all."
         return None
@@ -142,7 +144,7 @@ class Update:
                 )
                 order = np.argsort(paths.relations, kind="stable")
                 paths = PathRules(*(column[order] for column in vars(paths).values()))
-            rules = RuleSet(paths, mine_constants(around, len(graph.relations), budget))
+            rules = RuleSet(paths, mine_constants(around, len(graph.relations), budget.left))
         return Learnt(embedding, rules)
 
     def _embedding(self, before: Embedding, links: Ints, new: Bools, budget: Budget) -> Embedding:
@@ -169,7 +171,7 @@ class Update:
             usual = rng.choice(links, max(int(_SETTLING * len(fresh)), least))
             for part, time in ((mixed, budget.part(0.4)), (usual, budget)):
                 self._learn(Learner(settings, part, tensors, whole.degrees), time)
-        return whole.embedding("kept").hosted()
+        return whole.kept()
 
     def _learn(self, learner: Learner, budget: Budget) -> None:
         record, steps = Record(), learner.steps_per_epoch

@@ -23,6 +23,7 @@ function support(explanations, shown) {
 }
 
 function reasons(link, { summary, rules, similar }, name) {
+  const backing = (rule) => (rule.support === null ? "" : `, from ${count(rule.support)} stored links`);
   const item = (title, detail) => html("li", {}, title, html("span", { class: "quiet" }, detail));
   return [
     html("p", {}, html("strong", {}, `${name(link.head)} → ${name(link.relation)} → ${name(link.tail)}. `), summary),
@@ -30,7 +31,7 @@ function reasons(link, { summary, rules, similar }, name) {
       "ul",
       { class: "reasons" },
       rules.map((rule) =>
-        item(html("code", {}, rule.rule), `Confidence ${figure(rule.confidence)}, from ${count(rule.support)} stored links`),
+        item(html("code", {}, rule.rule), `Confidence ${figure(rule.confidence)}${backing(rule)}`),
       ),
       similar.map((peer) => item(html("div", {}, peer.text), `Similarity ${figure(peer.similarity)}`)),
     ),

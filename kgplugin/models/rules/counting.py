@@ -1,5 +1,7 @@
 """Mines rules with constants by counting which atoms hold of the same entities."""
 
+import math
+
 import numpy as np
 
 from kgplugin.arrays import Codes, Ints
@@ -7,7 +9,6 @@ from kgplugin.compiled import compiled
 from kgplugin.graph.neighbours import Neighbours
 from kgplugin.models.rules.constants import DOUBT, LEAST_SUPPORT, ConstantRules
 from kgplugin.threads import in_threads
-from kgplugin.training.budget import Budget
 
 _MOST_RULES = 4_000_000  # 16 bytes each
 _RULES_A_HEAD, _RULES_A_MEMBER = 24, 6
@@ -45,7 +46,7 @@ def _best_bodies(graph: Neighbours, heads: Ints, quotas: Ints, widest: int) -> C
     return rules[:size].copy()
 
 
-def mine_constants(graph: Neighbours, relations: int, budget: Budget) -> ConstantRules:
+def mine_constants(graph: Neighbours, relations: int, seconds: float = math.inf) -> ConstantRules:
     sizes, nodes = np.diff(graph.starts), graph.nodes
     usable = np.flatnonzero(sizes >= LEAST_SUPPORT)
     usable = usable[np.argsort(graph.directed[usable], kind="stable")]
@@ -53,7 +54,7 @@ def mine_constants(graph: Neighbours, relations: int, budget: Budget) -> Constan
     quotas = _RULES_A_HEAD + _RULES_A_MEMBER * sizes[heads]
     quotas = (quotas * min(1, _MOST_RULES / max(1, quotas.sum()))).astype(np.int64)
     # An entity costs the square of its links, so the widest are left out until the rest fit.
-    counted = min(_MOST_COUNTED, _COUNTED_A_SECOND * (budget.left + 0.1))
+    counted = min(_MOST_COUNTED, _COUNTED_A_SECOND * (seconds + 0.1))
     degrees = np.sort(np.diff(graph.starts[graph.groups[: graph.entities + 1]]))
     affordable = np.cumsum(degrees.astype(float) ** 2).searchsorted(counted)
     widest = degrees[affordable] - 1 if affordable < len(degrees) else degrees[-1]

@@ -1,4 +1,4 @@
-"""Trains an embedding: on the training links, again for a fold, and on the links held out."""
+"""Trains an embedding or network: on the training links, for a fold, and on those held out."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -10,19 +10,26 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from kgplugin.arrays import Floats, Ints
+from kgplugin.arrays import Doubles, Floats, Ints
 from kgplugin.evaluation.ranks import filtered_ranks
+from kgplugin.evaluation.sampled import ranks_among, sampled_scores
 from kgplugin.graph.snapshot import Snapshot
 from kgplugin.graph.splits import Splits
 from kgplugin.models.embedding import Embedding, on_host
-from kgplugin.models.predictor import can_score
+from kgplugin.models.networks.kinds import NbfNetSettings, NetworkSettings
+from kgplugin.models.networks.saved import SavedNetwork
+from kgplugin.models.predictor import Predictor, can_score
 from kgplugin.progress import OnProgress
 from kgplugin.training.budget import Budget
 from kgplugin.training.learner import Learner
 from kgplugin.training.loop import Loop, Record
+from kgplugin.training.networks.learner import NetworkLearner
 from kgplugin.training.settings import Settings
 
+Weights = Embedding | SavedNetwork
+
 _FEWEST_VALIDATED, _MOST_VALIDATED = 200, 4_000
+_MOST_VALIDATED_BY_PATHS, _PAIRWISE_RIVALS = 1_000, 9
 _VALIDATION_PRODUCTS = 5e10  # bounds validation on large graphs: links * entities * dim
 _VALIDATION_PRODUCTS_A_SECOND = 4e8  # of --time
 _SERVING_SHARE = 0.15  # of the steps, taken again with the links held out
@@ -31,22 +38,29 @@ _FOCUS_SHARE, _MOST_FOCUS_REPEATS = 0.1, 8
 
 
 @dataclass
-class EmbeddingRun:
+class Run:
     graph: Snapshot
     splits: Splits
     focus: Sequence[int]
-    settings: Settings
+    settings: Settings | NetworkSettings
     device: torch.device
     on_progress: OnProgress
+
+    @property
+    def pairwise(self) -> bool:
+        return isinstance(self.settings, NetworkSettings) and self.settings.pairwise
 
     def start(self, saved: dict[str, Floats], record: Record, seconds: float | None) -> None:
         """From the `saved` tensors, if any. With a time limit, also loads the kernels."""
         graph, settings = self.graph, self.settings
         tensors = {name: torch.tensor(array) for name, array in saved.items()}
         self.record, self._learner = record, self._new_learner(self.splits.train, tensors)
-        valid = self.splits.valid[can_score(self._learner.embedding("kept"), self.splits.valid)]
+        predictor = self._learner.predictor("current")
+        valid = self.splits.valid[can_score(predictor, self.splits.valid)]
         products = min(_VALIDATION_PRODUCTS, (seconds or math.inf) * _VALIDATION_PRODUCTS_A_SECOND)
         size = min(_MOST_VALIDATED, int(products / (len(graph.entities) * settings.dim)))
+        if isinstance(settings, NbfNetSettings) or self.pairwise:
+            size = min(size, _MOST_VALIDATED_BY_PATHS // (1 + self.pairwise))
         shuffled = np.random.default_rng(settings.seed).permutation(valid)
         if self.focus:  # others fill the sample up only so far that noise cannot stop training
             aside = ~np.isin(shuffled[:, 1], self.focus)
@@ -54,11 +68,11 @@ class EmbeddingRun:
         self._sample = shuffled[: max(_FEWEST_VALIDATED, size)]
         self._known = graph.index(self.splits.train, valid)
         if seconds:
-            record.validation_seconds = self._warm_up()
+            record.validation_seconds = self._warm_up(predictor)
 
     def train(
         self, budget: Budget, hasty: bool, save: Callable[[dict[str, Floats]], None]
-    ) -> Embedding:
+    ) -> Weights:
         learner, record, epochs = self._learner, self.record, self.settings.epochs
         most_steps = epochs and epochs * learner.steps_per_epoch
         if most_steps and record.steps >= most_steps:
@@ -71,21 +85,27 @@ class EmbeddingRun:
             most_steps,
             lambda: budget.end - min(record.validation_seconds, longest),
             self.on_progress,
-            (lambda p: filtered_ranks(p, self._sample, self._known)) if len(self._sample) else None,
+            (lambda predictor: self._ranks(predictor, self._sample)) if len(self._sample) else None,
             lambda: save(self.tensors()),
             hasty,
         ).run()
-        return learner.embedding("kept")
+        return learner.kept()
+
+    def _ranks(self, predictor: Predictor, links: Ints) -> Doubles:
+        if not self.pairwise:
+            return filtered_ranks(predictor, links, self._known)
+        rng = np.random.default_rng(self.settings.seed)
+        return ranks_among(sampled_scores(predictor, links, self._known, _PAIRWISE_RIVALS, rng))
 
     def tensors(self) -> dict[str, Floats]:
         return {name: on_host(tensor) for name, tensor in self._learner.tensors.items()}
 
-    def again(self, links: Ints, budget: Budget) -> Embedding:
+    def again(self, links: Ints, budget: Budget) -> Weights:
         """From the start, for as many steps, on other links."""
         learner = self._new_learner(links, {})
         return self._run(learner, "Cross-validating", self.record.steps, budget)
 
-    def learn_held_out(self, held_out: Ints, budget: Budget) -> Embedding:
+    def learn_held_out(self, held_out: Ints, budget: Budget) -> Weights:
         """Goes on from the kept weights, which stay as they are, with the held-out links added."""
         learner = self._learner
         for role in ("current", "average"):
@@ -97,8 +117,9 @@ class EmbeddingRun:
         return self._run(final, "Learning the links held out", steps, budget)
 
     def card(self) -> dict[str, Any]:
-        record = self.record
+        record, learner = self.record, self._learner
         return {
+            "parameters": sum(t.numel() for name, t in learner.tensors.items() if "kept" in name),
             "settings": asdict(self.settings),
             "device": str(self.device),
             "epochs": math.ceil(record.steps / self._learner.steps_per_epoch),
@@ -108,25 +129,30 @@ class EmbeddingRun:
             "curve": record.curve,
         }
 
-    def _run(self, learner: Learner, stage: str, steps: int, budget: Budget) -> Embedding:
+    def _run(
+        self, learner: Learner | NetworkLearner, stage: str, steps: int, budget: Budget
+    ) -> Weights:
         Loop(learner, Record(), stage, steps, lambda: budget.end, self.on_progress).run()
-        return learner.embedding("kept")
+        return learner.kept()
 
-    def _new_learner(self, links: Ints, tensors: dict[str, Tensor]) -> Learner:
+    def _new_learner(self, links: Ints, tensors: dict[str, Tensor]) -> Learner | NetworkLearner:
         sizes = len(self.graph.entities), len(self.graph.relations)
-        tensors = tensors or Learner.initial(self.settings, *sizes)
         focused = links[np.isin(links[:, 1], self.focus)]
         repeats = min(_MOST_FOCUS_REPEATS, int(_FOCUS_SHARE * len(links) / max(1, len(focused))))
         links = np.concatenate([links, *[focused] * repeats])
+        if isinstance(self.settings, NetworkSettings):
+            return NetworkLearner(self.settings, links, sizes, tensors, self.device)
+        tensors = tensors or Learner.initial(self.settings, *sizes)
         return Learner(self.settings, links, {k: v.to(self.device) for k, v in tensors.items()})
 
-    def _warm_up(self) -> float:
+    def _warm_up(self, predictor: Predictor) -> float:
         """Estimates a validation's seconds."""
-        tiny = Learner.initial(self.settings, entities=2, relations=1)
-        next(Learner(self.settings, np.array([[0, 0, 1]]), tiny).steps(0))
+        if isinstance(self.settings, Settings):
+            tiny = Learner.initial(self.settings, entities=2, relations=1)
+            next(Learner(self.settings, np.array([[0, 0, 1]]), tiny).steps(0))
         if not len(part := self._sample[:128]):
             return 0
-        filtered_ranks(self._learner.embedding("current"), part[:1], self._known)
+        self._ranks(predictor, part[:1])
         before = monotonic()
-        filtered_ranks(self._learner.embedding("current"), part, self._known)
+        self._ranks(predictor, part)
         return (monotonic() - before) * len(self._sample) / len(part)

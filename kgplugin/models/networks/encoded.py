@@ -1,0 +1,113 @@
+"""Embedding models whose entity vectors are computed: from a table or tokens, then by layers."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from kgplugin.arrays import Ints, chunks
+from kgplugin.graph.arcs import Arcs
+from kgplugin.models.embedding import Embedding
+from kgplugin.models.networks import kinds
+from kgplugin.models.networks.convolutions import Block, CompGcn, Rgcn, sample_blocks
+from kgplugin.models.networks.network import Dropout, Network, rows_of
+from kgplugin.models.networks.nodepiece import AnchoredPieces, RelationPieces
+from kgplugin.models.networks.saved import Reading
+from kgplugin.models.scorers import SCORERS
+
+_ENTITIES_A_PASS = 8_192
+
+
+class Table(nn.Module):
+    def __init__(self, entities: int, dim: int) -> None:
+        super().__init__()
+        self.rows = nn.Parameter(torch.randn(entities, dim) * 0.1)
+
+    def prepare(self, arcs: Arcs, rng: np.random.Generator) -> None:
+        pass
+
+    def view(self, reading: Reading) -> Ints:
+        return reading.origins.clip(0)
+
+    def forward(self, origins: Ints, entities: Ints) -> Tensor:
+        return rows_of(self.rows, origins[entities])
+
+
+@dataclass(frozen=True)
+class View:
+    arcs: Arcs
+    inputs: Any
+
+    @cached_property
+    def whole(self) -> Block:
+        return Block.whole(self.arcs)
+
+
+def _inputs(settings: Any, entities: int, relations: int) -> Table | RelationPieces:
+    if isinstance(settings, kinds.NodePieceSettings):
+        return AnchoredPieces(settings, entities, relations)
+    if isinstance(settings, kinds.Tokenised):
+        return RelationPieces(settings, [(2 * relations, settings.relation_tokens)])
+    return Table(entities, settings.dim)
+
+
+def _layer(settings: kinds.EncodedSettings, relations: int) -> nn.Module:
+    if isinstance(settings, kinds.RgcnSettings):
+        return Rgcn(relations, settings.dim, settings.bases)
+    return CompGcn(settings.dim)
+
+
+class Encoded(Network):
+    def __init__(self, settings: kinds.EncodedSettings, entities: int, relations: int) -> None:
+        super().__init__()
+        self.settings, self.scorer, dim = settings, SCORERS[settings.scorer], settings.dim
+        depth, self.fanout = getattr(settings, "layers", 0), getattr(settings, "fanout", 0)
+        self.inputs = _inputs(settings, entities, relations)
+        self.relations = nn.Parameter(torch.randn(2 * relations, dim) * 0.3)
+        self.composed = nn.Parameter(torch.randn(2 * relations * (depth > 0), dim))
+        self.layers = nn.ModuleList(_layer(settings, relations) for _ in range(depth))
+        self.closings = nn.ModuleList(
+            nn.Sequential(nn.LayerNorm(dim), nn.ReLU(), nn.Linear(dim, dim)) for _ in range(depth)
+        )
+        self.dropout = Dropout(settings.dropout if depth else 0)
+
+    def prepare(self, arcs: Arcs, rng: np.random.Generator) -> None:
+        self.inputs.prepare(arcs, rng)
+
+    def view(self, reading: Reading, earlier: object = None) -> View:
+        return View(reading.arcs, self.inputs.view(reading))
+
+    def constrain(self) -> None:
+        self.scorer.constrain(self.relations.detach())
+
+    def forward(self, view: View, entities: Ints, rng: np.random.Generator) -> Tensor:
+        """The vectors of some distinct entities, from sampled neighbours if there is a fanout."""
+        if self.fanout or not len(self.layers):
+            read, blocks = sample_blocks(view.arcs, entities, len(self.layers), self.fanout, rng)
+            return self.dropout(self._convolve(self.inputs(view.inputs, read), blocks))  # type: ignore[no-any-return]
+        return self.dropout(rows_of(self.table(view), entities))  # type: ignore[no-any-return]
+
+    def table(self, view: View) -> Tensor:
+        everyone = np.arange(view.arcs.entities)
+        parts = chunks(len(everyone), 1, _ENTITIES_A_PASS)
+        nodes = torch.cat([self.inputs(view.inputs, everyone[part]) for part in parts])
+        return self._convolve(nodes, [view.whole for _ in self.layers])
+
+    def _convolve(self, nodes: Tensor, blocks: list[Block]) -> Tensor:
+        relations: Tensor = self.composed
+        for layer, closing, block in zip(self.layers, self.closings, blocks, strict=True):
+            mixed, relations = layer(block, nodes, relations)
+            nodes = nodes[: block.size] + closing(mixed)
+        return nodes
+
+    @torch.no_grad()
+    def predictor(self, reading: Reading) -> Embedding:
+        known = reading.origins >= 0
+        if self.settings.scores_new_entities:
+            known = (reading.arcs.degrees > 0) | (known & (not self.settings.hides_targets))
+        relations = rows_of(self.relations, reading.directed(np.arange(2 * len(reading.codes))))
+        tables = (table.cpu().numpy() for table in (self.table(self.view(reading)), relations))
+        return Embedding(self.scorer, next(tables), next(tables), known, reading.relations)

@@ -1,0 +1,126 @@
+"""The kinds of network, each as the settings that it takes."""
+
+from importlib import import_module
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import ConfigDict, Field
+from pydantic.dataclasses import dataclass
+
+from kgplugin.models.scorers import SCORERS
+
+Layers = Annotated[int, Field(ge=1, le=8)]
+Tokens = Annotated[int, Field(ge=1, le=256)]
+ScorerKind = Literal[*SCORERS]  # type: ignore[valid-type]
+
+_LAZILY = ConfigDict(defer_build=True)
+
+
+def module(name: str) -> Any:
+    """One beside this one. Those import torch, which takes seconds, so each waits until needed."""
+    return import_module(f"{__package__}.{name}")
+
+
+@dataclass(frozen=True, kw_only=True, config=_LAZILY)
+class NetworkSettings:
+    kind: str
+    seed: int = 0
+    epochs: int | None = None  # None stops when validation no longer improves
+    dim: int = 64
+    negatives: int = 2048
+    batch: Annotated[int, Field(ge=1, le=65_536)] = 1024
+    rate: Annotated[float, Field(gt=0, le=1)] = 0.005  # of Adam
+    decay: Annotated[float, Field(ge=0, le=1)] = 0.01
+    dropout: Annotated[float, Field(ge=0, le=0.9)] = 0.1
+
+    network: ClassVar[str]  # its module and class
+    hides_targets: ClassVar[bool] = True  # or it would learn to look its answers up
+    scores_new_entities: ClassVar[bool] = True
+    pairwise: ClassVar[bool] = False  # each candidate costs a pass of its own
+
+    def build(self, entities: int, relations: int) -> Any:
+        place, name = self.network.split(".")
+        return getattr(module(place), name)(self, entities, relations)
+
+
+@dataclass(frozen=True, kw_only=True, config=_LAZILY)
+class EncodedSettings(NetworkSettings):
+    scorer: ScorerKind = "distmult"
+    network: ClassVar[str] = "encoded.Encoded"
+
+
+@dataclass(frozen=True, kw_only=True, config=_LAZILY)
+class Convolving(EncodedSettings):
+    layers: Layers = 2
+    fanout: Annotated[int, Field(ge=0)] = 0  # 0 reads every neighbour
+
+
+@dataclass(frozen=True, kw_only=True, config=_LAZILY)
+class CompGcnSettings(Convolving):
+    dim: int = 128
+    layers: Layers = 1
+    dropout: Annotated[float, Field(ge=0, le=0.9)] = 0.3
+    scores_new_entities: ClassVar[bool] = False
+
+
+@dataclass(frozen=True, kw_only=True, config=_LAZILY)
+class RgcnSettings(CompGcnSettings):
+    bases: Annotated[int, Field(ge=1, le=64)] = 4
+
+
+@dataclass(frozen=True, kw_only=True, config=_LAZILY)
+class Tokenised(EncodedSettings):
+    relation_tokens: Tokens = 12
+    aggregator: Literal["deepset", "mlp", "transformer"] = "deepset"
+
+
+@dataclass(frozen=True, kw_only=True, config=_LAZILY)
+class NodePieceSettings(Tokenised):
+    dim: int = 256
+    scorer: ScorerKind = "complex"
+    anchors: Annotated[int, Field(ge=1)] = 1000
+    selection: Literal["mixture", "degree", "pagerank", "random"] = "mixture"
+    searcher: Literal["bfs", "ppr"] = "ppr"
+    anchor_tokens: Tokens = 20
+    hides_targets: ClassVar[bool] = False
+
+
+@dataclass(frozen=True, kw_only=True, config=_LAZILY)
+class TokenisedConvolving(Tokenised, Convolving):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True, config=_LAZILY)
+class NbfNetSettings(NetworkSettings):
+    dim: int = 32
+    negatives: int = 1024
+    batch: Annotated[int, Field(ge=1, le=65_536)] = 32
+    decay: Annotated[float, Field(ge=0, le=1)] = 0.2
+    layers: Layers = 4
+    nodes: Annotated[int, Field(ge=2, le=65_536)] = 256
+    network: ClassVar[str] = "nbfnet.NbfNet"
+
+
+@dataclass(frozen=True, kw_only=True, config=_LAZILY)
+class CbgnnSettings(NetworkSettings):
+    dim: int = 20
+    negatives: int = 1
+    batch: Annotated[int, Field(ge=1, le=65_536)] = 128
+    dropout: Annotated[float, Field(ge=0, le=0.9)] = 0.2
+    bases: Annotated[int, Field(ge=1, le=64)] = 20
+    length: Annotated[int, Field(ge=2, le=16)] = 6
+    roots: Literal["spectral", "random"] = "spectral"
+    encoder: Literal["bilstm", "lstm", "bag"] = "bilstm"
+    gnn: bool = True
+    network: ClassVar[str] = "cbgnn.Cbgnn"
+    pairwise: ClassVar[bool] = True
+
+
+NETWORKS: dict[str, type[NetworkSettings]] = {
+    "nbfnet": NbfNetSettings,
+    "cbgnn": CbgnnSettings,
+    "nodepiece": NodePieceSettings,
+    "inductivenodepiece": Tokenised,
+    "inductivenodepiecegnn": TokenisedConvolving,
+    "rgcn": RgcnSettings,
+    "compgcn": CompGcnSettings,
+}

@@ -1,0 +1,1 @@
+"""Trains the networks, through the one loop."""

@@ -1,0 +1,150 @@
+"""A network under training, and the stream of batches that moves it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from kgplugin.arrays import Ints, row_keys
+from kgplugin.graph.arcs import Arcs
+from kgplugin.models.embedding import on_host
+from kgplugin.models.networks.kinds import NetworkSettings
+from kgplugin.models.networks.network import Network
+from kgplugin.models.networks.saved import Reading, SavedNetwork
+from kgplugin.models.predictor import Predictor
+from kgplugin.models.scorers import dot
+from kgplugin.training.learner import AVERAGE_POWER
+from kgplugin.training.networks.objectives import Batch, backward
+from kgplugin.training.optimiser import adam_step
+from kgplugin.training.sampling import SharedNegatives
+from kgplugin.training.softmax import has_bfloat16
+
+_FOLDS, _MOST_STEPS_A_FOLD = 10, 64
+_WARM_UP_STEPS = 20
+
+
+class NetworkLearner:
+    """As `Learner`, with all weights in one vector for each role, and with Adam.
+
+    A run of batches makes up a fold, which is out of the graph while it is asked for.
+    """
+
+    most_steps_a_round = 300
+
+    def __init__(
+        self,
+        settings: NetworkSettings,
+        links: Ints,
+        sizes: tuple[int, int],
+        tensors: dict[str, Tensor],
+        device: torch.device,
+    ) -> None:
+        """`links` may repeat. Without `tensors`, it starts afresh."""
+        self.settings, self.links, self._device = settings, links, device
+        _, firsts, self._rows = np.unique(row_keys(list(links.T)), True, True)
+        arcs = Arcs.of(links[firsts], *sizes)
+        self._met = arcs.degrees > 0, np.bincount(links[:, 1], minlength=sizes[1]) > 0
+        self._reading = Reading(arcs, *(np.where(m, np.arange(len(m)), -1) for m in self._met))
+        least = min(_FOLDS, len(links)) if settings.hides_targets else 1
+        self.steps_per_epoch = max(least, -(-len(links) // settings.batch))
+        self.steps_a_fold = min(_MOST_STEPS_A_FOLD, max(1, self.steps_per_epoch // _FOLDS))
+        with self._seeded(np.random.default_rng(settings.seed)):
+            self.network: Network = settings.build(*sizes).to(device)
+        self._parameters = list(self.network.parameters())
+        self.tensors = {name: t.to(device) for name, t in (tensors or self._initial()).items()}
+        for name, buffer in self.network.named_buffers():
+            buffer.copy_(self.tensors[f"fixed.{name}"])
+
+    def _initial(self) -> dict[str, Tensor]:
+        self.network.prepare(self._reading.arcs, np.random.default_rng(self.settings.seed))
+        weights = torch.cat([parameter.detach().flatten() for parameter in self._parameters])
+        tensors = {f"fixed.{name}": buffer.clone() for name, buffer in self.network.named_buffers()}
+        tensors |= {role: weights.clone() for role in ("current", "average", "kept")}
+        tensors |= {role: torch.zeros_like(weights) for role in ("means", "squares")}
+        return tensors | {"steps": torch.zeros(1, dtype=torch.int64)}
+
+    @contextmanager
+    def _seeded(self, rng: np.random.Generator) -> Iterator[None]:
+        """Leaves the caller's own random numbers as they were."""
+        devices, seed = [self._device] * (self._device.type == "cuda"), int(rng.integers(2**62))
+        with torch.random.fork_rng(devices):
+            torch.default_generator.manual_seed(seed)
+            for device in devices:
+                with torch.cuda.device(device):
+                    torch.cuda.manual_seed(seed)
+            yield
+
+    @contextmanager
+    def _rough_products(self) -> Iterator[None]:
+        """In bfloat16. That spoils distances, and is slower for a path network's narrow layers."""
+        products = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
+        before, scorer = products.fp32_precision, getattr(self.network, "scorer", None)
+        if has_bfloat16(self._device) and scorer and scorer.compare is dot:
+            products.fp32_precision = "bf16"
+        try:
+            yield
+        finally:
+            products.fp32_precision = before
+
+    def steps(self, first: int) -> Iterator[int]:
+        settings, arcs, a_fold = self.settings, self._reading.arcs, self.steps_a_fold
+        whole = view = self.network.view(self._reading)
+        (epoch, start), taken = divmod(first, self.steps_per_epoch), int(self.tensors["steps"])
+        while True:
+            rng = np.random.default_rng([settings.seed, epoch])
+            batches = np.array_split(rng.permutation(len(self.links)), self.steps_per_epoch)
+            negatives = SharedNegatives(arcs.degrees, settings.negatives, rng)
+            for number in range(start, self.steps_per_epoch):
+                if settings.hides_targets and (number == start or number % a_fold == 0):
+                    fold = np.concatenate(batches[number - number % a_fold :][:a_fold])
+                    view = self.network.view(self._without(fold), whole)
+                rng = np.random.default_rng([settings.seed, epoch, number + 1])
+                taken += 1
+                self._step(Batch(self.links[batches[number]], view, arcs, negatives, rng), taken)
+                yield len(batches[number])
+            epoch, start = epoch + 1, 0
+
+    def _without(self, fold: Ints) -> Reading:
+        reading, kept = self._reading, np.ones(len(self._reading.arcs.origins) // 2, bool)
+        kept[self._rows[fold]] = False
+        return Reading(reading.arcs.keeping(kept), reading.origins, reading.codes)
+
+    def _step(self, batch: Batch, number: int) -> None:
+        tensors, settings = self.tensors, self.settings
+        self._load("current").train().zero_grad()
+        with self._seeded(batch.rng), self._rough_products(), torch.enable_grad():
+            backward(self.network, batch)
+        gradient = torch.cat(
+            [
+                (p.new_zeros(p.shape) if p.grad is None else p.grad).flatten()
+                for p in self._parameters
+            ]
+        )
+        rate = settings.rate * min(1, number / _WARM_UP_STEPS)
+        adam_step(tensors["current"], gradient, tensors["means"], tensors["squares"], number, rate)
+        tensors["current"].mul_(1 - rate * settings.decay)
+        tensors["average"].lerp_(tensors["current"], 1 - (1 - 1 / number) ** (2 * AVERAGE_POWER))
+        tensors["steps"] += 1
+
+    def _load(self, role: str) -> Network:
+        parts = self.tensors[role].split([parameter.numel() for parameter in self._parameters])
+        for parameter, part in zip(self._parameters, parts, strict=True):
+            parameter.detach().copy_(part.view_as(parameter))
+        self.network.constrain()
+        return self.network
+
+    def average(self, share: float) -> None:
+        """Every step does so."""
+
+    def copy(self, source: str, target: str) -> None:
+        self.tensors[target].copy_(self.tensors[source])
+
+    def predictor(self, role: str) -> Predictor:
+        """Good until the next step."""
+        return self._load(role).eval().predictor(self._reading)
+
+    def kept(self) -> SavedNetwork:
+        state = {name: on_host(t).copy() for name, t in self._load("kept").state_dict().items()}
+        return SavedNetwork(self.settings, state, *self._met)
