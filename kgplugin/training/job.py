@@ -28,7 +28,7 @@ from kgplugin.training.trials import FOLDS, Trial, Trials
 
 _ENOUGH_HIDDEN, _FEWEST_HIDDEN = 200, 100  # links: to need no more folds, and to be calibrated
 _SERVING_SHARE = 0.12  # of the time, spent again with the links held out
-_ALONE_SHARE = 0.92  # of the time, for an embedding that is not blended
+_ALONE_SHARE, _PAIRWISE_SHARE = 0.92, 0.8  # of the time, for what is not blended
 _CUT_SHORT = (
     "The time ran out while validation was still improving. More would give a better model."
 )
@@ -69,7 +69,8 @@ def train(
 
     tuning, measured = [trials.validation()], Learnt(None, None)
     if run:
-        time = measuring.part(BLENDED_SHARE if has_rules else _ALONE_SHARE)
+        alone = _PAIRWISE_SHARE if run.pairwise else _ALONE_SHARE
+        time = measuring.part(BLENDED_SHARE if has_rules else alone)
         hasty = has_rules and not budget.limited
         weights = run.train(time, hasty, lambda tensors: state.save(checkpoint, graph, tensors))
         if has_rules:
