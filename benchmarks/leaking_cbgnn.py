@@ -5,7 +5,6 @@ edges outside the trees, and a link takes the highest logit of the cycles that i
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import torch
@@ -25,13 +24,16 @@ EPOCHS, LONGEST_PATH = 50, 22
 class WithFalseLinks(Bases):
     false: np.ndarray
 
-    @cached_property
-    def _observed(self):
-        true, closers = Bases._observed.func(self)
-        cycles, count = self.closed_by(self.false), len(self.false)
+    def basis_cycles(self):
+        """With a row of basis and link for each cycle. The false links follow the true ones."""
+        (true, keys), cycles, count = (
+            super().basis_cycles(),
+            self.closed_by(self.false),
+            len(self.false),
+        )
         rows = np.flatnonzero(cycles.lengths >= 0)
-        closers = np.vstack([closers, np.column_stack([rows // count, count + rows % count])])
-        return true.before(cycles.rows(rows)), closers
+        bases, links = np.append(keys, rows) // count, np.append(keys % count, count + rows % count)
+        return true.before(cycles.rows(rows)), np.column_stack([bases, links])
 
 
 def coded(training, observed, test):
@@ -58,9 +60,9 @@ def published_auc_pr(training, observed, test, bases, length, dropout):
     (links, parts, old), rng = coded(training, observed, test), np.random.default_rng(0)
     sizes, count = (links[:, ::2].max() + 1, links[:, 1].max() + 1), len(links)
     arcs = Arcs.of(links, *sizes)
-    orders, false = root_orders(arcs, bases, True, rng), corrupted(links, parts, old, rng)
+    orders, false = root_orders(arcs, bases, True, 0), corrupted(links, parts, old, rng)
     graph = WithFalseLinks(arcs, orders, LONGEST_PATH, false)
-    cycles, closers = graph.observed, graph.closers
+    cycles, closers = graph.basis_cycles()
     cut = cycles._replace(
         lengths=cycles.lengths.clip(max=length - 1), steps=cycles.steps[:, : length - 1]
     )

@@ -172,7 +172,7 @@ def pieces(bench):
 
 
 def messages(bench):
-    for kind in ("compgcn", "rgcn", "inductivenodepiecegnn"):
+    for kind in ("compgcn", "rgcn", "inductivenodepiecegnn", "nodepiece", "nbfnet", "cbgnn"):
         rates = defaultdict(list)
         for backend in ("dgl", "torch") * TURNS:
             with patch.dict(os.environ, {BACKEND: backend}):

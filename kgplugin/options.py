@@ -1,5 +1,6 @@
 """The options of each verb, checked once for Python, the command line and YAML."""
 
+import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -48,7 +49,15 @@ def _assigned(value: Any) -> Any:
         if not isinstance(pairs, list | tuple) or not all("=" in str(pair) for pair in pairs):
             raise ValueError("write NAME=VALUE, such as layers=3")
         pairs = dict(str(pair).split("=", 1) for pair in pairs)
-    return {str(name).strip().replace("-", "_"): given for name, given in pairs.items()}
+    return {str(name).strip().replace("-", "_"): _typed(given) for name, given in pairs.items()}
+
+
+def _typed(value: Any) -> Any:
+    """So that a setting is the same from the command line as from Python."""
+    try:
+        return json.loads(value.lower()) if isinstance(value, str) else value
+    except (ValueError, RecursionError):
+        return value.strip()
 
 
 def _comma_separated(value: Any) -> Any:

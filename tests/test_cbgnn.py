@@ -22,7 +22,7 @@ EVERY_LINK = np.indices((ENTITIES, RELATIONS, ENTITIES)).reshape(3, -1).T.copy()
 
 def bases_of(links, longest=ENTITIES):
     arcs = Arcs.of(links, ENTITIES, RELATIONS)
-    return Bases(arcs, root_orders(arcs, BASES, True, np.random.default_rng(0)), longest)
+    return Bases(arcs, root_orders(arcs, BASES, True, seed=0), longest)
 
 
 def bound(links, **options):
@@ -43,8 +43,9 @@ def test_each_tree_has_shortest_paths_and_its_cycles_are_a_basis(links):
     trees, own = bases.trees, np.arange(BASES * ENTITIES) % ENTITIES
     assert (trees.depths == distances[trees.roots, own]).all()
     dimension = len(links) - ENTITIES + connected_components(joined, directed=False)[0]
-    assert np.bincount(bases.closers[:, 0], minlength=BASES).tolist() == [dimension] * BASES
-    for (_, closer), length, steps, edges in zip(bases.closers, *bases.observed[1:], strict=True):
+    owners, closers = np.divmod(bases.basis_cycles()[1], len(links))
+    assert np.bincount(owners, minlength=BASES).tolist() == [dimension] * BASES
+    for closer, length, steps, edges in zip(closers, *bases.observed[1:], strict=True):
         at = links[closer, 0]
         for step, (head, relation, tail) in zip(
             steps[:length], links[trees.links[edges[:length]]], strict=True
@@ -75,7 +76,7 @@ def test_a_cycle_hears_from_those_that_it_shares_most_links_with(links):
 def test_spectral_roots_fall_one_in_each_cluster():
     cliques = [(10 * c + a, 0, 10 * c + b) for c in range(5) for a in range(10) for b in range(a)]
     arcs = Arcs.of(np.array(cliques + [(10 * c, 0, 10 * c + 11) for c in range(4)]), 50, 1)
-    assert sorted(root_orders(arcs, 5, True, np.random.default_rng(0))[:, 0] // 10) == [
+    assert sorted(root_orders(arcs, 5, True, seed=0)[:, 0] // 10) == [
         0,
         1,
         2,
@@ -105,7 +106,7 @@ def test_a_score_follows_the_formulas(options, links):
             for way in ways[: 1 + (encoder.kind == "bilstm")]
         )
 
-    count, chances = len(bases.closers), []
+    count, chances = len(bases.observed.lengths), []
     observed = [encoded(*cycle) for cycle in zip(*bases.observed[:3], strict=True)]
     joined = torch.eye(count + 1)
     for cycle, heard in enumerate(bases.overlapping(bases.observed).tolist()):
@@ -133,3 +134,12 @@ def test_a_score_depends_on_no_other_candidate_and_on_neither_end(links):
         assert predictor.paired(head[None], 2, tail[None]) == pytest.approx(
             together[head, tail], abs=1e-5
         )
+
+
+def test_another_part_of_the_graph_moves_no_root():
+    links = np.unique(np.random.default_rng(0).integers([40, 1, 40], size=(90, 3)), axis=0)
+    more = np.vstack([[0, 0, 1], links + np.array([2, 0, 2])])
+    before, after = (
+        root_orders(Arcs.of(*each, 1), 5, True, 0) for each in ((links, 40), (more, 42))
+    )
+    assert [order[order > 1][0] - 2 for order in after] == before[:, 0].tolist()

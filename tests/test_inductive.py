@@ -1,6 +1,7 @@
 """The networks as users meet them, and entities that training never saw."""
 
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 
 import numpy as np
@@ -17,6 +18,7 @@ from kgplugin.graph.adjacency import Adjacency
 from kgplugin.models.catalogue import INDUCTIVE
 from kgplugin.models.networks.kinds import NETWORKS
 from kgplugin.models.scorers import SCORERS
+from local_servers import service
 
 QUICK = {
     "nbfnet": {"epochs": 4, "settings": {"nodes": 48, "layers": 3}},
@@ -276,3 +278,63 @@ def test_a_graph_is_cut_into_a_benchmark_of_its_own(world, cli, tmp_path):
     assert world.split_inductive(tmp_path / "again", share=0.4)["inference"] == report["inference"]
     with pytest.raises(UsageError, match="in use"):
         world.split_inductive(folder)
+
+
+def test_a_link_that_cannot_be_scored_or_is_observed_distorts_no_measure(trained, save):
+    model, graph = trained._home.load("nbfnet"), trained.graph
+    train, _, test = (
+        renamed((graph.entities[h], graph.relations[r], graph.entities[t]) for h, r, t in links)
+        for links in vars(model.splits).values()
+    )
+    folder = save("copy/train.tsv", train).parent
+    strangers = tsv((f"new{n}", WORLD + "language", WORLD + "Spanish-2") for n in range(5))
+    reports = []
+    for more in ("", strangers, "".join(train.splitlines(keepends=True)[:7])):
+        save("copy/test.tsv", test + more)
+        reports.append(trained.evaluate("nbfnet", on=folder, sampled=True))
+    plain, with_strangers, overlapping = reports
+    share = plain["triples"] / with_strangers["triples"]
+    assert with_strangers["auc_pr"] == pytest.approx(plain["auc_pr"] * share, abs=0.01)
+    assert (overlapping["leaked"], overlapping["mrr"]) == (7, plain["mrr"])
+
+
+def test_nodepiece_tokenises_entities_that_only_held_out_links_have(ws, save):
+    rows = [f"p{n},{'likes' if n % 2 else 'owns'},f{n % 7},{2000 + n // 10}" for n in range(200)]
+    ws.sync(save("dated.csv", "\n".join(["head,relation,tail,year", *rows])))
+    ws.train("nodepiece", split_by="year", **TINY)
+    alike = {row["entity"] for row in ws.similar("p199", top=300) if row["similarity"] > 0.99999}
+    assert alike.isdisjoint({"p198", "p196", "p194"})
+
+
+def test_auto_answers_for_new_entities_although_it_uses_its_embedding_alone(
+    world, world_file, save, monkeypatch
+):
+    monkeypatch.setattr(
+        "kgplugin.training.blending._choose", lambda *_: ("embedding", {"embedding": 1.0})
+    )
+    assert world.train(dim=16, epochs=20)["uses"] == ["embedding"]
+    before = world.predict("Colombia", "language", top=3)
+    world.sync(world_file, save("extra.ttl", NEWCOMER))
+    after = world.predict("Colombia", "language", top=3)
+    assert [row["score"] for row in after] == pytest.approx(
+        [row["score"] for row in before], rel=1e-3
+    )
+    (best,) = world.predict("Andinia", "language", top=1, explain=True)
+    assert (best["tail"], best["explanation"]["basis"]) == (WORLD + "Spanish", "rules")
+    speakers = world.predict(tail="Spanish", relation="language", top=20)
+    assert best["score"] == pytest.approx(
+        next(r["score"] for r in speakers if "Andinia" in r["head"])
+    )
+    assert world.evaluate()["mrr"] > 0.2
+
+
+def test_the_service_trains_a_network_and_answers_with_it_from_many_threads(world):
+    with service(world.path) as api, ThreadPoolExecutor(4) as pool:
+        report = api.job("train", model="nbfnet", settings={"layers": 2}, **TINY)
+        assert report["settings"]["layers"] == 2
+        asked = {"head": "Peru", "relation": "language", "model": "nbfnet"}
+        replies = list(pool.map(lambda _: api.ask("predict", **asked)["rows"], range(12)))
+    expected = [row["score"] for row in world.predict(**asked)]
+    assert all(
+        [row["score"] for row in rows] == pytest.approx(expected, rel=1e-4) for rows in replies
+    )

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from helpers import coded_links
-from kgplugin import UsageError
+from kgplugin import UsageError, Workspace
 from kgplugin.graph.arcs import Arcs
 from kgplugin.models.networks import messages
 from kgplugin.models.networks.convolutions import Block, CompGcn, Rgcn, sample_blocks
@@ -49,6 +49,20 @@ def test_every_route_gives_the_sum_and_its_gradients(monkeypatch, device, route,
     assert_close(found, expected)
     pull = torch.randn_like(found)
     assert_close(*(torch.autograd.grad(each, (nodes, kinds), pull) for each in (found, expected)))
+
+
+@with_dgl
+@pytest.mark.parametrize("kind", ["nbfnet", "cbgnn", "nodepiece"])
+def test_on_request_every_network_runs_on_dgl_with_equal_scores(world, monkeypatch, kind):
+    passes, by_dgl = [], messages._by_dgl
+    monkeypatch.setattr(messages, "_by_dgl", lambda *given: passes.append(1) or by_dgl(*given))
+    monkeypatch.setenv(BACKEND, "dgl")
+    world.train(kind, epochs=1, dim=4, settings={"bases": 2} if kind == "cbgnn" else {})
+    on_dgl = [row["score"] for row in world.predict("Peru", "language", model=kind)]
+    monkeypatch.setenv(BACKEND, "torch")
+    rows = Workspace(world.path).predict("Peru", "language", model=kind)
+    assert [row["score"] for row in rows] == pytest.approx(on_dgl, rel=1e-3)
+    assert passes
 
 
 @with_dgl

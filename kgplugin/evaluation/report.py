@@ -48,6 +48,7 @@ class Exam:
         if relations:
             test = test[np.isin(test[:, 1], relations)]
         leaked = graph.index(splits.train).holds(test)
+        leaked |= graph.adjacency.holds(test) & ~graph.index(splits.valid, splits.test).holds(test)
         if leaked.all():
             raise WorkspaceError(_nothing_to_measure(len(test), bool(relations)))
         self.test, self.leaked = test[~leaked], int(leaked.sum())
@@ -108,7 +109,11 @@ def _nothing_to_measure(links: int, of_relations: bool) -> str:
             "No test link has that relation. `train --relation` holds out a share of its own "
             "links, if it has about ten or more; with fewer, it cannot be measured."
         )
-    cause = "the model learnt them all" if links else "none were held out of this graph"
+    cause = (
+        "the model learnt them all, or the train file has them"
+        if links
+        else "none were held out of this graph"
+    )
     return (
         f"There are no test links to measure: {cause}. Sync this graph and train on it (it "
         "needs at least 5 links), or use a folder with separate train and test files."

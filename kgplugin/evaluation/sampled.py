@@ -16,11 +16,10 @@ def sampled_scores(
     """A row for each link's tail, then for each link's head: its score, then those of rivals.
 
     A rival is no known answer and no self-link. It is NaN if none was found, and a link that the
-    predictor cannot score has -inf.
+    predictor cannot score has -inf throughout.
     """
     asked = np.flatnonzero(np.tile(can_score(predictor, links), 2))
-    scores = np.zeros((2 * len(links), 1 + rivals), np.float32)
-    scores[:, 0] = -np.inf
+    scores = np.full((2 * len(links), 1 + rivals), -np.inf, np.float32)
     entities, directed, answers = (
         column.repeat(1 + rivals) for column in both_directions(links)[asked].T
     )
@@ -30,7 +29,9 @@ def sampled_scores(
         drawn = links_of(entities[wanting], directed[wanting], answers[wanting])
         wanting = wanting[known.holds(drawn) | (drawn[:, 0] == drawn[:, 2])]
     found = np.empty(len(answers), np.float32)
-    for code in distinct(directed).tolist():
+    if mixed := getattr(predictor, "paired_across_relations", None):  # far cheaper in one call
+        found = mixed(entities, directed, answers)
+    for code in () if mixed else distinct(directed).tolist():
         rows = directed == code
         found[rows] = predictor.paired(entities[rows], code, answers[rows])
     found[wanting] = np.nan
@@ -49,7 +50,7 @@ def average_precision(true: Floats, false: Floats) -> float:
     """The area under the precision-recall curve, as a sum of steps. Equal scores are one step."""
     right = len(true) - np.sort(true).searchsorted(true)
     wrong = len(false) - np.sort(false).searchsorted(true)
-    return float((right / (right + wrong)).mean())
+    return float((np.isfinite(true) * right / (right + wrong)).mean())
 
 
 def sampled_metrics(predictor: Predictor, links: Ints, known: Adjacency) -> dict[str, float]:

@@ -25,7 +25,7 @@ class Questions:
 def ask(predictor: Predictor, domains: Domains, entities: Ints, directed: int) -> Questions:
     """Links that cannot be also get -inf."""
     scores = predictor.scores(entities, np.full(len(entities), directed))
-    if not predictor.entities.all():
+    if predictor.entities.any() and not predictor.entities.all():
         scores[:, ~predictor.entities] = -np.inf
     peaks = scores.max(axis=1, keepdims=True)
     masses = scores - peaks

@@ -15,6 +15,7 @@ from kgplugin.graph.splits import Splits
 from kgplugin.graph.vocabulary import Vocabulary
 from kgplugin.models.blend import Blend, BlendLinks
 from kgplugin.models.embedding import Embedding
+from kgplugin.models.newcomers import WithNewcomers
 from kgplugin.models.predictor import Predictor
 from kgplugin.models.probability import Calibration, LinkModel
 from kgplugin.models.ranker import Ranker
@@ -173,7 +174,7 @@ class BoundModel:
         return self._blend(None, self.trained.rankers.auditor) if self.trained.rankers else None
 
     @cached_property
-    def predictor(self) -> Predictor:
+    def _chosen(self) -> Predictor:
         if (rankers := self.trained.rankers) and rankers.blend:
             blended = self.embedding if "embedding" in self.trained.card["uses"] else None
             return self._blend(blended, rankers.blend)
@@ -182,9 +183,24 @@ class BoundModel:
         return alone
 
     @cached_property
+    def predictor(self) -> Predictor:
+        return self.links.predictor if self._leaves_some_to_rules else self._chosen
+
+    @property
+    def _leaves_some_to_rules(self) -> bool:
+        rankers, met = self.trained.rankers, self._chosen.entities
+        if rankers is None or rankers.blend or met.all():
+            return False
+        return bool(self.judge and (self.judge.entities & ~met).any())
+
+    @cached_property
     def links(self) -> LinkModel:
         fitted = self.trained.calibration
         fitted = replace(fitted, biases=fitted.biases.reshape(-1, 2)[self._relations].ravel())
-        if isinstance(self.predictor, Blend):
-            return BlendLinks(self.predictor, self.domains, fitted)
-        return SoftmaxLinks(self.predictor, self.domains, fitted)
+        if isinstance(self._chosen, Blend):
+            return BlendLinks(self._chosen, self.domains, fitted)
+        links = SoftmaxLinks(self._chosen, self.domains, fitted)
+        if self._leaves_some_to_rules and self.judge:
+            as_ranked = Calibration(1, np.zeros(2), np.zeros_like(fitted.biases))  # its own odds
+            return WithNewcomers(links, BlendLinks(self.judge, self.domains, as_ranked))
+        return links

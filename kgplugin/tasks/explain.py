@@ -62,6 +62,12 @@ class Explainer:
             basis = "cycle" if rules else "network"
             return {"basis": basis, "summary": _SUMMARIES[basis], "rules": rules, "similar": []}
         blend = self.predictor if isinstance(self.predictor, Blend) else None
+        if (
+            not blend
+            and self.model.embedding
+            and not self.model.embedding.entities[[head, tail]].all()
+        ):
+            blend = self.model.judge
         embedding = blend.shortlister.embedding if blend else self.model.embedding
         rules = self._rules(blend.shortlister.rules, head, relation, tail) if blend else []
         if embedding is None or not (

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pyarrow import csv
 
 from kgplugin.arrays import Bools, Ints, distinct
 from kgplugin.graph.arcs import Arcs
@@ -83,7 +82,5 @@ def _write(folder: Path, graph: Snapshot, links: Ints, holdout: float) -> dict[s
             "entity": graph.entities.texts.take(members["entity"][typed]),
             "type": graph.types.texts.take(members["type"][typed]),
         }
-        csv.write_csv(
-            pa.table(pairs), folder / "entity_types.csv", csv.WriteOptions(include_header=False)
-        )
+        pq.write_table(pa.table(pairs), folder / "entity_types.parquet")
     return {"entities": len(entities)} | {name: len(part) for name, part in parts.items()}

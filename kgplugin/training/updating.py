@@ -44,6 +44,8 @@ class Update:
         )
         asked = given.model_dump(exclude_defaults=True)
         asked |= given.model_dump(include={"model"}, exclude_unset=True)
+        if asked.get("model", began["model"]) != began["model"]:
+            began["settings"] = {}
         self.options = TrainOptions(**began | asked)
         self._given, self._differing = (
             given,
@@ -63,9 +65,8 @@ class Update:
     def obstacle(self) -> str | None:
         """Why the model must be trained afresh, if it must."""
         if self._differing:
-            return (
-                f"Trained afresh, since --{self._differing[0].replace('_', '-')} is not as it was."
-            )
+            flag = self._differing[0].replace("_", "-").replace("settings", "set")
+            return f"Trained afresh, since --{flag} is not as it was."
         if self._old.serving.network:
             return f"Trained afresh, since {self._old.card['kind']} cannot be updated."
         if self._drift > _MOST_CHANGED:

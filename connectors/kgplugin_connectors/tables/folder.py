@@ -21,7 +21,7 @@ from kgplugin_connectors.records import (
     Types,
 )
 from kgplugin_connectors.tables.delimited import TABLE_ENDINGS, TextTable, read_pairs
-from kgplugin_connectors.tables.typed import ParquetFile
+from kgplugin_connectors.tables.typed import ParquetFile, parquet_pairs
 
 PARQUET = ".parquet"
 _SPLITS: dict[Split, set[str]] = {
@@ -65,8 +65,9 @@ class SplitFolder:
             if file := self._find(stems, PARQUET):
                 yield from table(file, self.reading, split).read()
         for stem, batch_of in _ANNOTATIONS.items():
-            if file := self._find({stem}):
-                yield from (batch_of(*pair) for pair in read_pairs(file))
+            if file := self._find({stem}, PARQUET):
+                pairs = parquet_pairs if file.suffix.lower() == PARQUET else read_pairs
+                yield from (batch_of(*pair) for pair in pairs(file))
                 yield Origin("file", str(file.resolve()))
 
     def _find(self, stems: set[str], *endings: str) -> Path | None:

@@ -1,6 +1,7 @@
 """Tables whose columns have types: Parquet files and data frames."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
@@ -15,6 +16,29 @@ from kgplugin_connectors.tables.header import Roles, roles_of
 from kgplugin_connectors.tables.rows import RowReader
 
 
+@contextmanager
+def _parquet(path: Path) -> Iterator[tuple[list[str], Iterable[list[Any]]]]:
+    from pyarrow import parquet
+
+    try:
+        with parquet.ParquetFile(path, page_checksum_verification=True) as file:
+            header = [name for name in file.schema_arrow.names if not name.startswith("__index_")]
+            yield header, (part.columns for part in file.iter_batches(BATCH_ROWS, columns=header))
+    except (pa.ArrowException, OSError) as error:
+        raise SourceError(
+            f"Cannot read {path} as Parquet: {error}. Check that it is whole, and that its ids "
+            "are text or numbers."
+        ) from error
+
+
+def parquet_pairs(path: Path) -> Iterator[list[Any]]:
+    with _parquet(path) as (header, blocks):
+        for block in blocks:
+            if len(header) != 2 or any(cells.null_count for cells in block):
+                raise SourceError(f"{path} must have two columns, with no empty cell. Correct it.")
+            yield [cells.cast(pa.string()) for cells in block]
+
+
 @dataclass(frozen=True)
 class ParquetFile:
     path: Path
@@ -22,20 +46,8 @@ class ParquetFile:
     split: Split = "train"
 
     def read(self) -> Iterator[Batch]:
-        from pyarrow import parquet
-
-        try:
-            with parquet.ParquetFile(self.path, page_checksum_verification=True) as file:
-                header = [
-                    name for name in file.schema_arrow.names if not name.startswith("__index_")
-                ]
-                blocks = (part.columns for part in file.iter_batches(BATCH_ROWS, columns=header))
-                yield from _batches(str(self.path), header, blocks, self.reading, self.split)
-        except (pa.ArrowException, OSError) as error:
-            raise SourceError(
-                f"Cannot read {self.path} as Parquet: {error}. Check that it is whole, and that "
-                "its ids are text or numbers."
-            ) from error
+        with _parquet(self.path) as (header, blocks):
+            yield from _batches(str(self.path), header, blocks, self.reading, self.split)
         yield Origin("file", str(self.path.resolve()))
 
 

@@ -84,10 +84,12 @@ class Cbgnn(Network):
         )
 
     def view(self, reading: Reading, earlier: Bases | None = None) -> Bases:
-        settings, rng = self.settings, np.random.default_rng(self.settings.seed)
+        settings = self.settings
         spectral = settings.roots == "spectral"
         orders = (
-            earlier.orders if earlier else root_orders(reading.arcs, settings.bases, spectral, rng)
+            earlier.orders
+            if earlier
+            else root_orders(reading.arcs, settings.bases, spectral, settings.seed)
         )
         return Bases(reading.arcs, orders, settings.length - 1)
 
@@ -151,6 +153,8 @@ class CyclePredictor:
         for part in chunks(len(links), 1, _CYCLES_A_PASS // len(self.bases.orders)):
             scores[part] = self.network(self.bases, links[part]).cpu().numpy()
         return scores
+
+    paired_across_relations = paired
 
     @torch.no_grad()
     def best_path(self, head: int, relation: int, tail: int) -> tuple[Ints, Ints, float] | None:

@@ -61,25 +61,19 @@ class Bases:
         relations = np.tile(links[:, 1], len(self.orders))
         return Cycles(relations, *_paths(self.trees, heads, tails, self.longest))
 
-    @cached_property
-    def _observed(self) -> tuple[Cycles, Ints]:
+    def basis_cycles(self) -> tuple[Cycles, Ints]:
+        """Those that are not too long, the shortest first; and for each, basis * links + link."""
         arcs, forward = self.arcs, self.arcs.directed % 2 == 0
         links = np.column_stack([arcs.sources, arcs.directed // 2, arcs.targets])[forward]
         cycles, rows = self.closed_by(links), np.tile(arcs.origins[forward], len(self.orders))
         in_tree = (cycles.lengths == 1) & (self.trees.links[cycles.edges[:, 0]] == rows)
         kept = np.flatnonzero((cycles.lengths >= 0) & ~in_tree)
         kept = kept[np.argsort(cycles.lengths[kept].astype(np.uint8), kind="stable")]
-        return cycles.rows(kept), np.column_stack([kept // max(1, len(links)), rows[kept]])
+        return cycles.rows(kept), kept - kept % max(1, len(links)) + rows[kept]
 
-    @property
+    @cached_property
     def observed(self) -> Cycles:
-        """The cycles of all the bases that are not too long, the shortest first."""
-        return self._observed[0]
-
-    @property
-    def closers(self) -> Ints:
-        """Each observed cycle's basis, and the row of the link that closes it."""
-        return self._observed[1]
+        return self.basis_cycles()[0]
 
     @cached_property
     def _passing(self) -> tuple[Ints, Codes]:

@@ -66,7 +66,7 @@ class Edges:
 def pass_messages(edges: Edges, nodes: Tensor, kinds: Tensor) -> Tensor:
     """Each target's sum, over its edges, of scale * nodes[source] * kinds[kind]."""
     nodes, kinds = nodes.float(), kinds.float()
-    by_dgl = edges.lasting and len(edges.kinds) and backend(nodes.device) == "dgl"
+    by_dgl = len(edges.kinds) and uses_dgl(nodes.device, edges.lasting)
     if nodes.is_cpu and not by_dgl:
         fused: Tensor = _Fused.apply(nodes.contiguous(), kinds.contiguous(), edges)
         return fused
@@ -77,14 +77,13 @@ def pass_messages(edges: Edges, nodes: Tensor, kinds: Tensor) -> Tensor:
     return sum((route(part, nodes, kinds) for part in parts), nodes.new_zeros(()))
 
 
-def backend(device: torch.device) -> str:
-    """`dgl` where that is present and supports the device, and else `torch`."""
+def uses_dgl(device: torch.device, lasting: bool) -> bool:
     wanted = os.environ.get(BACKEND, "")
     if wanted not in ("", "dgl", "torch"):
         raise UsageError(f"{BACKEND} is {wanted!r}. Set it to dgl or torch, or unset it.")
     if wanted == "dgl":
         import_dgl()
-    return "dgl" if wanted != "torch" and _dgl_supports(device) else "torch"
+    return (wanted == "dgl" or (lasting and not wanted)) and _dgl_supports(device)
 
 
 @cache

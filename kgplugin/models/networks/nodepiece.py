@@ -109,7 +109,7 @@ class RelationPieces(nn.Module):
 
 
 class AnchoredPieces(RelationPieces):
-    """Tokenised once. An entity that is new takes its tokens from the graph as it is now."""
+    """Tokenised once. An entity that had no link then takes its tokens from the present graph."""
 
     anchors: Tensor
     tokens: Tensor
@@ -131,11 +131,10 @@ class AnchoredPieces(RelationPieces):
         return np.column_stack([relation_tokens(arcs, self.relation_slots), near])
 
     def view(self, reading: Reading) -> list[Ints]:
-        origins, new = reading.origins, reading.origins < 0
-        tokens = self.tokens.cpu().numpy()[origins].astype(np.int64)
-        tokens[new] = -1
-        if reading.arcs.degrees[new].any():
+        origins, known = reading.origins, reading.origins >= 0
+        tokens = np.where(known[:, None], self.tokens.cpu().numpy()[origins], -1).astype(np.int64)
+        if reading.arcs.degrees[new := tokens[:, 0] < 0].any():
             here = np.full(len(self.tokens), -1)
-            here[origins[~new]] = np.flatnonzero(~new)
+            here[origins[known]] = np.flatnonzero(known)
             tokens[new] = self._tokenise(reading.arcs, here[self.anchors.cpu().numpy()])[new]
         return np.split(tokens, [self.relation_slots], axis=1)

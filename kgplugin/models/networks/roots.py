@@ -15,14 +15,19 @@ _ITERATIONS, _STEPS_AN_ITERATION, _SPARE_VECTORS = 8, 8, 4
 _MOST_CLUSTERED = 20_000
 
 
-def root_orders(arcs: Arcs, bases: int, spectral: bool, rng: np.random.Generator) -> Ints:
-    """For each basis, all entities. Each connected part's root is the first of its entities."""
-    lots = rng.random((bases, arcs.entities))
+def root_orders(arcs: Arcs, bases: int, spectral: bool, seed: int) -> Ints:
+    """For each basis, all entities. Each connected part's root is the first of its entities.
+
+    A part's roots depend on that part alone, so a change elsewhere moves none of its scores.
+    """
     joins = np.ones(len(arcs.targets)), arcs.targets, arcs.starts
     joined = sparse.csr_array(joins, (arcs.entities,) * 2)
     parts = connected_components(joined, directed=False)[1]
+    order, lots = np.argsort(parts, kind="stable"), np.empty((bases, arcs.entities))
+    ranks = np.arange(len(order)) - parts[order].searchsorted(parts[order])
+    lots[:, order] = np.random.default_rng(seed).random((ranks.max() + 1, bases))[ranks].T
     for part in np.flatnonzero(np.bincount(parts) > bases) if spectral else ():
-        members = np.flatnonzero(parts == part)
+        members, rng = np.flatnonzero(parts == part), np.random.default_rng(seed)
         places = spectral_embedding(joined[members][:, members], bases, rng)
         lots[np.arange(bases), members[_central(places, bases, rng)]] = -1
     return np.argsort(lots, axis=1)
