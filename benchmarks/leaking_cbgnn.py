@@ -64,7 +64,9 @@ def published_auc_pr(training, observed, test, bases, length, dropout):
     graph = WithFalseLinks(arcs, orders, LONGEST_PATH, false)
     cycles, closers = graph.basis_cycles()
     cut = cycles._replace(
-        lengths=cycles.lengths.clip(max=length - 1), steps=cycles.steps[:, : length - 1]
+        lengths=cycles.lengths.clip(max=length - 1),
+        steps=cycles.steps[:, : length - 1],
+        sizes=0 * cycles.sizes[:, :length],
     )
     on, places = np.nonzero(cycles.edges >= 0)
     members = np.append(np.arange(len(closers)), on)
@@ -74,7 +76,7 @@ def published_auc_pr(training, observed, test, bases, length, dropout):
     edges = others, owners, (graph.degrees[owners] * graph.degrees[others]) ** -0.5, len(closers)
 
     torch.manual_seed(0)
-    network = CbgnnSettings(kind="cbgnn", dropout=dropout).build(*sizes)
+    network = CbgnnSettings(kind="cbgnn", dropout=dropout, degrees=False).build(*sizes)
 
     def confidences():
         hidden = network.first(sum_rows(network.dropout(network.encoder(cut)), *edges)).relu()

@@ -45,14 +45,17 @@ def test_each_tree_has_shortest_paths_and_its_cycles_are_a_basis(links):
     dimension = len(links) - ENTITIES + connected_components(joined, directed=False)[0]
     owners, closers = np.divmod(bases.basis_cycles()[1], len(links))
     assert np.bincount(owners, minlength=BASES).tolist() == [dimension] * BASES
-    for closer, length, steps, edges in zip(closers, *bases.observed[1:], strict=True):
-        at = links[closer, 0]
+    degrees = np.bincount(links[:, ::2].ravel(), minlength=ENTITIES)
+    orders = (degrees[:, None] >= [2, 4, 10, 30, 100]).sum(axis=1)
+    for closer, length, steps, edges, sizes in zip(closers, *bases.observed[1:], strict=True):
+        met = [at := links[closer, 0]]
         for step, (head, relation, tail) in zip(
             steps[:length], links[trees.links[edges[:length]]], strict=True
         ):
             assert (at, step // 2) == (tail if step % 2 else head, relation)
-            at = head if step % 2 else tail
+            met.append(at := head if step % 2 else tail)
         assert at == links[closer, 2]
+        assert sizes[: length + 1].tolist() == orders[met].tolist()
     whole, short = (
         bases.closed_by(EVERY_LINK).lengths,
         bases_of(links, 2).closed_by(EVERY_LINK).lengths,
@@ -76,17 +79,13 @@ def test_a_cycle_hears_from_those_that_it_shares_most_links_with(links):
 def test_spectral_roots_fall_one_in_each_cluster():
     cliques = [(10 * c + a, 0, 10 * c + b) for c in range(5) for a in range(10) for b in range(a)]
     arcs = Arcs.of(np.array(cliques + [(10 * c, 0, 10 * c + 11) for c in range(4)]), 50, 1)
-    assert sorted(root_orders(arcs, 5, True, seed=0)[:, 0] // 10) == [
-        0,
-        1,
-        2,
-        3,
-        4,
-    ]
+    assert sorted(root_orders(arcs, 5, True, seed=0)[:, 0] // 10) == list(range(5))
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"gnn": False}, {"encoder": "bag"}, {"encoder": "lstm"}], ids=str
+    "options",
+    [{}, {"gnn": False}, {"encoder": "bag"}, {"encoder": "lstm"}, {"degrees": False}],
+    ids=str,
 )
 @given(links=graphs)
 @settings(max_examples=8)
@@ -95,10 +94,17 @@ def test_a_score_follows_the_formulas(options, links):
     predictor, candidates = bound(links, **options), EVERY_LINK[::17]
     network, bases, encoder = predictor.network, predictor.bases, predictor.network.encoder
 
-    def encoded(relation, length, steps):
-        there = steps[:length].tolist() if length >= 0 else [length]
-        back = [step ^ 1 for step in there[::-1]] if length >= 0 else there
+    def encoded(relation, length, steps, _, sizes):
+        there, met = steps[:length].tolist(), sizes[: length + 1].tolist()
+        if length < 0:  # up from the head, a token for the gap, and down to the tail
+            up, down = steps[0], steps[-1]
+            there = [up if up >= 0 else length, length, down ^ 1 if down >= 0 else length]
+            met = [sizes[0], 0, 0, sizes[-1]]
+        back = [step ^ 1 if step >= 0 else step for step in there[::-1]]
         ways = [encoder.tokens[way] for way in ([2 * relation + 1, *there], [2 * relation, *back])]
+        if network.settings.degrees:
+            ways[0] += torch.tensor(met)[:, None] * encoder.size
+            ways[1] += torch.tensor(met[::-1])[:, None] * encoder.size
         if encoder.kind == "bag":
             return sum(encoder.mix(way.sum(0)).tanh() for way in ways)
         return sum(
@@ -107,20 +113,19 @@ def test_a_score_follows_the_formulas(options, links):
         )
 
     count, chances = len(bases.observed.lengths), []
-    observed = [encoded(*cycle) for cycle in zip(*bases.observed[:3], strict=True)]
+    observed = [encoded(*cycle) for cycle in zip(*bases.observed, strict=True)]
     joined = torch.eye(count + 1)
     for cycle, heard in enumerate(bases.overlapping(bases.observed).tolist()):
         for other in [n for n in heard if n not in (cycle, -1)][:1]:
             joined[cycle, other] = joined[other, cycle] = 1
     cycles = bases.closed_by(candidates)
-    for *cycle, heard in zip(*cycles[:3], bases.overlapping(cycles), strict=True):
+    for *cycle, heard in zip(*cycles, bases.overlapping(cycles), strict=True):
         graph = joined.clone()
-        graph[count, heard[heard >= 0]] = float(
-            network.settings.gnn
-        )  # it hears, and does not speak
+        graph[count, heard[heard >= 0]] = float(network.settings.gnn)  # and it does not speak
         graph *= (graph.sum(1)[:, None] * graph.sum(1)) ** -0.5
         hidden = network.first(graph @ torch.stack([*observed, encoded(*cycle)])).relu()
-        chances.append(network.head(network.second(graph @ hidden))[count].sigmoid())
+        mixed = network.heard * network.second(graph @ hidden)[count] + network.own(encoded(*cycle))
+        chances.append(network.head(mixed).sigmoid())
     assert_close(network(bases, candidates).sigmoid(), torch.cat(chances).view(BASES, -1).mean(0))
 
 

@@ -76,7 +76,12 @@ class WithNewcomers:
         rows = np.empty((len(entities), len(self._met)), np.float32)
         for code in np.unique(directed).tolist():
             rows[directed == code] = self.probabilities(entities[directed == code], code)
-        return np.log(rows.clip(_LEAST), out=rows)
+        return _logarithms(rows)
 
     def paired(self, entities: Ints, directed: int, answers: Ints) -> Floats:
-        return np.log(self.of(entities, directed, answers).clip(_LEAST))
+        return _logarithms(self.of(entities, directed, answers))
+
+
+def _logarithms(chances: Floats) -> Floats:
+    np.log(chances.clip(_LEAST), out=chances)
+    return chances

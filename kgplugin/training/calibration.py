@@ -21,7 +21,7 @@ from kgplugin.training.examples import Examples
 from kgplugin.training.trials import Trial
 
 _QUESTIONS = 5_000
-_SLOW_PAIRS, _FEWEST_SLOW = 500_000, 50
+_SLOW_PAIRS, _FEWEST_SLOW = 200_000, 50
 _TOP, _OTHERS = 12, 6  # candidates taken from each question: its best, and a sample of the rest
 _LEAST_SLOPE = 0.05
 _NEGLIGIBLE_LOGIT, _THINNING = -6, 16

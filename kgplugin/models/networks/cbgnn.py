@@ -16,7 +16,7 @@ from kgplugin.models.networks.network import Dropout, Network, beside, rows_of, 
 from kgplugin.models.networks.roots import root_orders
 from kgplugin.models.networks.saved import Reading
 
-_LSTM_LAYERS = 2
+_LSTM_LAYERS, _BASES_A_FOLD = 2, 4
 _CYCLES_A_PASS = 400_000
 
 
@@ -27,7 +27,8 @@ def _distinct(columns: list[Ints]) -> tuple[Ints, Ints]:
 
 
 def _sequences(cycles: Cycles) -> list[Ints]:
-    return [cycles.relations, cycles.lengths - FAR, *(cycles.steps.T.astype(np.int64) + 1)]
+    rest = np.column_stack([cycles.steps + 1, cycles.sizes]).astype(np.int64)
+    return [cycles.relations, cycles.lengths - FAR, *rest.T]
 
 
 class CycleEncoder(nn.Module):
@@ -38,6 +39,7 @@ class CycleEncoder(nn.Module):
         self.kind, self.width, dim = settings.encoder, 4 * _LSTM_LAYERS * settings.dim, settings.dim
         # The last two tokens stand for a path that is too long, and for none.
         self.tokens = nn.Parameter(torch.randn(2 * relations + 2, dim))
+        self.size = nn.Parameter(torch.randn(dim) * 0.3) if settings.degrees else None
         if self.kind == "bag":
             self.mix = nn.Linear(dim, self.width)
         else:
@@ -56,12 +58,22 @@ class CycleEncoder(nn.Module):
 
     def _read(self, cycles: Cycles, length: int) -> Tensor:
         there, back = cycles.steps[:, :length], cycles.steps[:, :length][:, ::-1] ^ 1
+        sizes = cycles.sizes[:, : length + 1]
         if length < 0:
-            there = back = np.full((len(there), 1), length + len(self.tokens), np.int32)
+            sizes = cycles.sizes[:, [0, 1, 1, -1]]
+            gap = np.full((len(there), 1), length + len(self.tokens), np.int32)
+            ends = cycles.steps[:, [0, -1]]
+            leaving, arriving = np.where(ends < 0, gap, ends), np.where(ends < 0, gap, ends ^ 1)
+            there, back = (
+                np.column_stack([leaving[:, n], gap, arriving[:, 1 - n]]) for n in (0, 1)
+            )
         ways = [np.column_stack([2 * cycles.relations + 1, there])]
         ways += [np.column_stack([2 * cycles.relations, back])] * (self.kind != "lstm")
         tokens = np.concatenate(ways).T
         inputs = rows_of(self.tokens, tokens.ravel()).unflatten(0, tokens.shape)
+        if self.size is not None:  # each step also says how many links it could go on by
+            met = np.concatenate([sizes, sizes[:, ::-1]][: len(ways)]).T
+            inputs = inputs + beside(inputs, met[:, :, None].astype(np.float32)) * self.size
         if self.kind == "bag":
             features: Tensor = self.mix(inputs.sum(dim=0)).tanh()
         else:
@@ -75,6 +87,8 @@ class Cbgnn(Network):
         self.settings, self.encoder = settings, CycleEncoder(settings, relations)
         width = self.encoder.width
         self.first, self.second = nn.Linear(width, width), nn.Linear(width, width)
+        self.own = nn.Sequential(nn.Linear(width, width), nn.ReLU())
+        self.heard = nn.Parameter(torch.tensor(0.1))
         self.dropout = Dropout(settings.dropout)
         self.head = nn.Sequential(
             nn.Linear(width, width, bias=False),
@@ -84,13 +98,12 @@ class Cbgnn(Network):
         )
 
     def view(self, reading: Reading, earlier: Bases | None = None) -> Bases:
-        settings = self.settings
-        spectral = settings.roots == "spectral"
-        orders = (
-            earlier.orders
-            if earlier
-            else root_orders(reading.arcs, settings.bases, spectral, settings.seed)
-        )
+        settings, arcs = self.settings, reading.arcs
+        if earlier:  # a fold of training, which learns as much from a few of the bases
+            orders = np.random.default_rng(arcs.targets.sum()).permutation(earlier.orders)
+            orders = orders[:_BASES_A_FOLD]
+        else:
+            orders = root_orders(arcs, settings.bases, settings.roots == "spectral", settings.seed)
         return Bases(reading.arcs, orders, settings.length - 1)
 
     def cycle_logits(self, bases: Bases, cycles: Cycles) -> Tensor:
@@ -109,8 +122,9 @@ class Cbgnn(Network):
         sizes, observed = 1 + np.bincount(listeners, minlength=count), bases.degrees
         scales = np.append(1 / sizes, (sizes[listeners] * observed[speakers]) ** -0.5)
         targets = np.append(own, listeners)
+        features = self.encoder(read)
         received = sum_rows(
-            self.dropout(self.encoder(read)),
+            self.dropout(features),
             np.concatenate([own, count + wider.searchsorted(speakers), count + telling]),
             np.append(targets, count + owners),
             np.append(scales, (observed[near][owners] * observed[others]) ** -0.5).astype("f4"),
@@ -119,7 +133,10 @@ class Cbgnn(Network):
         hidden = self.dropout(self.first(received).relu())
         sources = np.append(own, count + speaking)
         received = sum_rows(hidden, sources, targets, scales.astype("f4"), count)
-        return rows_of(self.head(self.second(received))[:, 0], kinds)
+        # Every cycle that it hears from is true, so their mean alone would drown its own rule.
+        return rows_of(
+            self.head(self.heard * self.second(received) + self.own(features[:count]))[:, 0], kinds
+        )
 
     def forward(self, bases: Bases, links: Ints) -> Tensor:
         """The log odds of each link, whose confidence is the mean of its cycles'."""

@@ -16,6 +16,7 @@ from kgplugin.compiled import compiled
 from kgplugin.graph.arcs import Arcs
 
 APART, FAR = -1, -2  # lengths: in different parts of the graph; joined, but by too long a path
+_DEGREES = np.array([2, 4, 10, 30, 100])  # at which an entity's order of degree goes up
 _CYCLES_AN_EDGE = 16  # a hub's edge lies on thousands, of which the shortest are looked at
 
 
@@ -32,11 +33,15 @@ class Trees(NamedTuple):
 class Cycles(NamedTuple):
     relations: Ints  # of the link that closes each
     lengths: Ints  # of the path from its head to its tail
-    steps: Codes  # [cycles, longest]: that path's directed relations, then -1
-    edges: Codes  # and its tree edges
+    # [cycles, longest]: that path's directed relations, then -1. Without a path, the first and
+    # the last are the head's and the tail's step up their trees.
+    steps: Codes
+    edges: Codes  # the path's tree edges
+    sizes: Codes  # one more: each entity's order of degree. Without a path, the ends' alone.
 
     def rows(self, rows: Ints) -> "Cycles":
-        return Cycles(self.relations[rows], self.lengths[rows], self.steps[rows], self.edges[rows])
+        columns: Iterable[Any] = self
+        return Cycles(*(column[rows] for column in columns))
 
     def before(self, others: "Cycles") -> "Cycles":
         pairs: Iterable[Any] = zip(self, others, strict=True)
@@ -54,12 +59,16 @@ class Bases:
         arcs = self.arcs
         return Trees(*_grow(arcs.starts, arcs.targets, arcs.directed, arcs.origins, self.orders))
 
+    @cached_property
+    def _sizes(self) -> Ints:
+        return np.tile(_DEGREES.searchsorted(self.arcs.degrees, "right"), len(self.orders))
+
     def closed_by(self, links: Ints) -> Cycles:
         """Each link's cycle in the first basis, then in the second, and so on."""
         offsets = self.arcs.entities * np.arange(len(self.orders))[:, None]
         heads, tails = ((offsets + links[:, end]).ravel() for end in (0, 2))
         relations = np.tile(links[:, 1], len(self.orders))
-        return Cycles(relations, *_paths(self.trees, heads, tails, self.longest))
+        return Cycles(relations, *_paths(self.trees, self._sizes, heads, tails, self.longest))
 
     def basis_cycles(self) -> tuple[Cycles, Ints]:
         """Those that are not too long, the shortest first; and for each, basis * links + link."""
@@ -135,12 +144,17 @@ def _grow(
 
 
 @compiled()
-def _paths(trees: Trees, heads: Ints, tails: Ints, longest: int) -> tuple[Ints, Codes, Codes]:
+def _paths(
+    trees: Trees, orders: Ints, heads: Ints, tails: Ints, longest: int
+) -> tuple[Ints, Codes, Codes, Codes]:
     parents, up, depths, roots, _ = trees
     lengths, steps = np.full(len(heads), APART), np.full((len(heads), longest), -1, np.int32)
     edges, rising, falling = steps.copy(), np.empty(longest, np.int64), np.empty(longest, np.int64)
+    sizes = np.zeros((len(heads), longest + 1), np.int32)
     for row in range(len(heads)):
         one, other, ups, downs = heads[row], tails[row], 0, 0
+        steps[row, 0], steps[row, -1] = up[one], up[other]
+        sizes[row, 0], sizes[row, -1] = orders[one], orders[other]
         if roots[one] != roots[other]:
             continue
         while one != other and ups + downs < longest:
@@ -149,10 +163,13 @@ def _paths(trees: Trees, heads: Ints, tails: Ints, longest: int) -> tuple[Ints, 
             else:
                 falling[downs], other, downs = other, parents[other], downs + 1
         lengths[row] = ups + downs if one == other else FAR
+        if one == other:
+            steps[row, 0], steps[row, -1], sizes[row, -1] = -1, -1, 0
         for place in range(lengths[row]):
             edge = rising[place] if place < ups else falling[ups + downs - 1 - place]
             edges[row, place], steps[row, place] = edge, up[edge] ^ (place >= ups)
-    return lengths, steps, edges
+            sizes[row, place + 1] = orders[parents[edge] if place < ups else edge]
+    return lengths, steps, edges, sizes
 
 
 @compiled()

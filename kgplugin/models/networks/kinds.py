@@ -103,14 +103,15 @@ class NbfNetSettings(NetworkSettings):
 @dataclass(frozen=True, kw_only=True, config=_LAZILY)
 class CbgnnSettings(NetworkSettings):
     dim: int = 20
-    negatives: int = 1
+    negatives: int = 2
     batch: Annotated[int, Field(ge=1, le=65_536)] = 128
     dropout: Annotated[float, Field(ge=0, le=0.9)] = 0.2
     bases: Annotated[int, Field(ge=1, le=64)] = 20
-    length: Annotated[int, Field(ge=2, le=16)] = 6
+    length: Annotated[int, Field(ge=3, le=16)] = 6
     roots: Literal["spectral", "random"] = "spectral"
     encoder: Literal["bilstm", "lstm", "bag"] = "bilstm"
     gnn: bool = True
+    degrees: bool = True
     network: ClassVar[str] = "cbgnn.Cbgnn"
     pairwise: ClassVar[bool] = True
 

@@ -72,7 +72,19 @@ def _against_corrupted_copies(network: Cbgnn, batch: Batch) -> None:
     false = links.repeat(network.settings.negatives, axis=0)
     cells = np.arange(len(false)), 2 * rng.integers(2, size=len(false))
     false[cells] = rng.choice(np.flatnonzero(batch.known.degrees), len(false))
+    # A random entity is seldom near, so those alone would teach only that short cycles are true.
+    near = np.arange(1, len(false), 2)
+    false[near, cells[1][near]] = _wandered(batch.known, false[near, 2 - cells[1][near]], rng)
     owners, true = batch.known.answers(false[:, 0], 2 * false[:, 1])
     false = np.delete(false, owners[true == false[owners, 2]], axis=0)
     logits = network(batch.view, np.concatenate([links, false]))
     (-logsigmoid(logits[:count]).sum() - logsigmoid(-logits[count:]).sum()).backward()
+
+
+def _wandered(arcs: Arcs, entities: Ints, rng: np.random.Generator) -> Ints:
+    """Where random walks of one to three steps end."""
+    lengths = rng.integers(1, 4, len(entities))
+    for step in range(3):
+        onward = arcs.targets[arcs.starts[entities] + rng.integers(arcs.degrees[entities])]
+        entities = np.where(step < lengths, onward, entities)
+    return entities
