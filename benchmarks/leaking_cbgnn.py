@@ -11,7 +11,7 @@ import torch
 
 from kgplugin.evaluation.sampled import average_precision
 from kgplugin.graph.arcs import Arcs
-from kgplugin.models.networks.cycles import Bases
+from kgplugin.models.networks.cycles import FAR, Bases
 from kgplugin.models.networks.kinds import CbgnnSettings
 from kgplugin.models.networks.network import rows_of, sum_rows
 from kgplugin.models.networks.roots import root_orders
@@ -63,8 +63,8 @@ def published_auc_pr(training, observed, test, bases, length, dropout):
     orders, false = root_orders(arcs, bases, True, 0), corrupted(links, parts, old, rng)
     graph = WithFalseLinks(arcs, orders, LONGEST_PATH, false)
     cycles, closers = graph.basis_cycles()
-    cut = cycles._replace(
-        lengths=cycles.lengths.clip(max=length - 1),
+    cut = cycles._replace(  # the published cut drops the link's own relation, which marks it long
+        lengths=np.where(cycles.lengths < length, cycles.lengths, FAR),
         steps=cycles.steps[:, : length - 1],
         sizes=0 * cycles.sizes[:, :length],
     )

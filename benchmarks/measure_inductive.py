@@ -209,12 +209,14 @@ def newcomer_ranks(database, workspace, links, count, **training):
     popular = defaultdict(Counter)
     for _, relation, tail in old:
         popular[relation][tail] += 1
+    learnt = set(popular)
     ask = "MATCH (a:Entity {id: $head}) CALL kg.predict(a, $type, {top: 100}) YIELD node "
     ask += "RETURN node.id"
     for head, its in new.items():
         _, relation, wanted = its[THEIR_LINKS]
         others = {tail for _, kind, tail in its if kind == relation} - {wanted}
-        predicted = [tail for (tail,) in database.run(ask, head=head, type=relation)]
+        rows = database.run(ask, head=head, type=relation) if relation in learnt else []
+        predicted = [tail for (tail,) in rows]  # a relation that is new too counts as a miss
         orders = predicted, [tail for tail, _ in popular[relation].most_common(100)]
         orders = ([tail for tail in order if tail not in others] for order in orders)
         yield [order.index(wanted) + 1 if wanted in order else np.inf for order in orders]
