@@ -59,7 +59,7 @@ def suites(bench):
         yield row(f"W3C SPARQL tests {what} named graphs", figure)
 
 
-def _figures(rows, key):
+def figures(rows, key):
     return ", ".join(f"{each['shape']} {each[key]:.3f}" for each in rows)
 
 
@@ -69,13 +69,13 @@ def queries(bench, graph):
     memory = command(workspace, "evaluate", "--queries", folder, "--format", "json", out=out)
     report = json.loads(out.read_text())
     for key in ("hits_at_3", "mrr"):
-        figure = f"{report[key]:.3f} ({_figures(report['by_shape'], key)})"
+        figure = f"{report[key]:.3f} ({figures(report['by_shape'], key)})"
         yield row(
             f"{graph}: {key} on {report['queries']:,} test queries, in {memory:.1f} GiB", figure
         )
     for missing in (1, 2, 3):
         rows = [each for each in report["by_missing_links"] if each["missing"] == missing]
-        yield row(f"{graph}: hits_at_3, {missing} missing links", _figures(rows, "hits_at_3"))
+        yield row(f"{graph}: hits_at_3, {missing} missing links", figures(rows, "hits_at_3"))
 
 
 def negations(bench, graph):
@@ -84,7 +84,7 @@ def negations(bench, graph):
         workspace.sample_queries(folder, count=500, shape=NEGATIONS)
         report = workspace.evaluate(queries=folder)
     for key in ("hits_at_3", "mrr"):
-        figure = f"{report[key]:.3f} ({_figures(report['by_shape'], key)})"
+        figure = f"{report[key]:.3f} ({figures(report['by_shape'], key)})"
         yield row(f"{graph}: {key} on {report['queries']:,} sampled negations", figure)
 
 

@@ -16,9 +16,11 @@ import torch
 
 import measure_blend
 import measure_changes
+import measure_embedded
 import measure_inductive
 import measure_models
 import measure_queries
+import measure_questions
 import measure_service
 import measure_stores
 from bench import Bench
@@ -65,6 +67,13 @@ MEASUREMENTS = {
     **for_each(measure_queries.GRAPHS, measure_queries.queries),
     **for_each(measure_queries.GRAPHS, measure_queries.negations),
     "latency": measure_queries.latency,
+    **for_each(measure_queries.GRAPHS, measure_embedded.embedded),
+    "engines": measure_embedded.engines,
+    "blending": measure_embedded.blending,
+    "ablations": measure_embedded.ablations,
+    "sampler": measure_embedded.sampler,
+    "steps": measure_embedded.steps,
+    **for_each(["whole", "half"], measure_questions.metaqa),
     "service": measure_service.latency,
     "load": measure_service.load,
 }

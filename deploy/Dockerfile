@@ -14,6 +14,8 @@ COPY --from=jar /src/cypher/target/kgplugin.jar /var/lib/neo4j/plugins/
 FROM python:3.12-slim AS installed
 # torch's ordinary wheel carries its own CUDA libraries, so both images have this base.
 ARG DEVICE=cpu
+# Such as [text], for questions in words.
+ARG EXTRAS=""
 WORKDIR /src
 COPY pyproject.toml README.md LICENSE ./
 COPY connectors connectors
@@ -21,7 +23,7 @@ COPY kgplugin kgplugin
 RUN pip install --no-cache-dir "uv>=0.7" \
     && uv venv /opt/kgplugin \
     && if [ "$DEVICE" = cpu ]; then export UV_TORCH_BACKEND=cpu; fi \
-    && uv pip install --no-cache --compile-bytecode --python /opt/kgplugin/bin/python .
+    && uv pip install --no-cache --compile-bytecode --python /opt/kgplugin/bin/python ".$EXTRAS"
 
 FROM python:3.12-slim AS service
 COPY --from=installed /opt/kgplugin /opt/kgplugin

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from threading import Event
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kgplugin.options import QueryOptions, RowOptions, check
 from kgplugin.results import Report, Rows, Solutions
@@ -12,6 +12,11 @@ from kgplugin.tasks import predict as predicting
 from kgplugin.tasks.proposals import Proposals
 from kgplugin.writing import Writer
 from kgplugin_connectors.errors import QueryError, UnknownNameError
+
+if TYPE_CHECKING:
+    from kgplugin.engine.answers import Answers
+
+_WHOLE = "The query is scored whole. A search like this one then only finds the answers' evidence."
 
 
 def explain(
@@ -99,11 +104,17 @@ class Querying:
             self._home.open_model(self._opened, self.asked.model) if self.asked.predicts else None
         )
 
+    def _answers(self, chosen: OpenModel | None) -> "Answers":
+        if not chosen:
+            return self.asked.answer(self._run, None)
+        trees = chosen.bound.trees(chosen.links, self.asked.wishes.cqd, self.asked.wishes.beam)
+        return self.asked.answer(self._run, chosen.links, trees)
+
     def rows(self, why: bool, nodes: bool) -> Rows:
         from kgplugin.tasks.query import guesses_in
 
         chosen = self._model()
-        answers = self.asked.answer(self._run, chosen.links if chosen else None)
+        answers = self._answers(chosen)
         rows = answers.rows(negated=why, nodes=nodes)
         if why and chosen:
             explain(guesses_in(rows), self._opened, chosen)
@@ -114,14 +125,16 @@ class Querying:
         from kgplugin.engine.solutions import solutions
 
         chosen = self._model()
-        answers = self.asked.answer(self._run, chosen.links if chosen else None)
+        answers = self._answers(chosen)
         return solutions(answers, chosen.name if chosen else None)
 
     def plan(self) -> Report:
         from kgplugin.tasks.query import plan
 
         chosen = self._model()
-        return plan(self.asked, chosen.links if chosen else None)
+        report = plan(self.asked, chosen.links if chosen else None)
+        is_whole = chosen and (self.asked.wishes.cqd or chosen.bound.trained.tree_calibration)
+        return Report(report, notes=[_WHOLE]) if is_whole else report
 
     def write(self, writing: Mapping[str, Any]) -> Report | Rows:
         from kgplugin.tasks.query import links_to_write

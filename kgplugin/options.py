@@ -171,6 +171,8 @@ class TrainOptions(Options):
 
 
 Beam = Annotated[int, Field(ge=1, le=100_000)]
+Language = Literal["sparql", "cypher"]
+TNorm = Literal["product", "min"]
 Split = Literal["valid", "test"]
 
 
@@ -184,6 +186,7 @@ class EvaluateOptions(Options):
     split: Split = "test"
     count: Count | None = None
     beam: Beam | None = None
+    cqd: TNorm | None = None
 
     @model_validator(mode="after")
     def _links_or_queries(self) -> "EvaluateOptions":
@@ -191,8 +194,10 @@ class EvaluateOptions(Options):
             raise ValueError(
                 "--queries goes with none of --on, --relation, --report, --parts and --sampled."
             )
-        if not self.queries and (self.count or self.beam or self.split != "test"):
-            raise ValueError("--split, --count and --beam concern --queries. Name its folder.")
+        if not self.queries and (self.count or self.beam or self.cqd or self.split != "test"):
+            raise ValueError(
+                "--split, --count, --beam and --cqd concern --queries. Name its folder."
+            )
         return self
 
     @model_validator(mode="before")
@@ -211,10 +216,17 @@ class RowOptions(Options):
 class QueryOptions(RowOptions):
     parameters: dict[str, Any] = {}
     beam: Beam | None = None
+    cqd: TNorm | None = None
     timeout: Seconds = 120
     max_cost: Count | None = None
     max_rows: Count | None = None
     model: str | None = None
+
+
+class AskOptions(QueryOptions):
+    question: str
+    language: Language | None = None
+    explain: bool = False
 
 
 class SampleOptions(Options):

@@ -40,9 +40,11 @@ class Rows(list[dict[str, Any]]):
         columns: Sequence[str],
         model: str | None = None,
         notes: Sequence[str] = (),
+        query: str | None = None,
     ) -> None:
         super().__init__(rows)
         self.columns, self.model, self.notes = list(columns), model, list(notes)
+        self.query = query  # that `ask` built
 
     def to_pandas(self) -> Any:
         try:

@@ -73,10 +73,10 @@ class Workspace:
     @property
     @_verb
     def version(self) -> str:
-        """Changes with the snapshot, with any model, the choice of the default, and rejections."""
+        """Changes with the snapshot, with any model, the default, rejections and lessons."""
         contents = self._home.catalog.current()
         state = contents.snapshot, contents.models, contents.default_model, contents.rejected
-        return hashlib.sha256(repr(state).encode()).hexdigest()[:12]
+        return hashlib.sha256(repr((*state, contents.lessons)).encode()).hexdigest()[:12]
 
     @_verb
     def pinned(self) -> "Workspace":
@@ -238,13 +238,14 @@ class Workspace:
         split: str = "test",
         count: int | None = None,
         beam: int | None = None,
+        cqd: str | None = None,
     ) -> Report:
         """Filtered ranking of the test links, here or in the split folder `on`; or of `queries`."""
         from kgplugin.tasks.evaluate import evaluate
 
         given = _given(relation=relation, report=report and os.fspath(report), parts=parts)
         given |= _given(queries=queries and os.fspath(queries), split=split, count=count, beam=beam)
-        given |= _given(on=on and os.fspath(on), sampled=sampled)
+        given |= _given(on=on and os.fspath(on), sampled=sampled, cqd=cqd)
         wanted, graph = check(options.EvaluateOptions, given), self.graph
         chosen = self._home.open_model(self._home.open_graph(), model)
         if on is not None:
@@ -300,6 +301,7 @@ class Workspace:
         parameters: Mapping[str, Any] | None = None,
         explain: bool = False,
         beam: int | None = None,
+        cqd: str | None = None,
         timeout: str | float | None = None,
         plan: bool = False,
         write: bool = False,
@@ -321,7 +323,7 @@ class Workspace:
         from kgplugin.tasks.query import check_writing
 
         given = _given(min_score=min_score, parameters=parameters, beam=beam, timeout=timeout)
-        given |= _given(model=model, max_cost=max_cost, max_rows=max_rows)
+        given |= _given(model=model, max_cost=max_cost, max_rows=max_rows, cqd=cqd)
         querying = asking.Querying(self._home, text, given | {"top": top}, stop)
         writing = _given(relation=relation or None, to=to and os.fspath(to))
         writing |= _given(dry_run=dry_run or None, materialize=materialize or None)
@@ -329,6 +331,36 @@ class Workspace:
         if plan:
             return querying.plan()
         return querying.write(writing) if write else querying.rows(explain, nodes)
+
+    @_verb
+    def ask(
+        self,
+        question: str,
+        *,
+        top: int = 10,
+        min_score: float | None = None,
+        explain: bool = False,
+        language: str | None = None,
+        timeout: str | float | None = None,
+        model: str | None = None,
+        nodes: bool = False,
+        max_cost: int | None = None,
+        max_rows: int | None = None,
+        stop: Event | None = None,
+    ) -> Rows:
+        """Answers a question in words, as `query` does. The rows' `query` is the one it built."""
+        from kgplugin.questioning import ask
+
+        given = _given(top=top, min_score=min_score, explain=explain, language=language)
+        given |= _given(timeout=timeout, model=model, max_cost=max_cost, max_rows=max_rows)
+        return ask(self._home, given | {"question": question}, nodes, stop)
+
+    @_verb
+    def teach(self, *sources: Any) -> Report:
+        """Learns to `ask` from files, or lists, of questions with their answers; afresh."""
+        from kgplugin.questioning import teach
+
+        return teach(self._home, sources, self._on_progress)
 
     @_verb
     def sparql(

@@ -47,6 +47,18 @@ def run(page, text):
     page.press("#editor", "Control+Enter")
 
 
+def test_a_question_becomes_a_query_in_the_editor(browser, api):
+    with visiting(browser, api.url) as page:
+        expect(page.locator("#results table")).to_be_visible()
+        page.fill("#question", question := "what is the capital of Ghana?")
+        page.press("#question", "Enter")
+        expect(page.locator("#results tbody tr").first).to_contain_text("Accra")
+        assert (
+            page.input_value("#editor")
+            == api.post("/v1/ask", json={"question": question}).json()["query"]
+        )
+
+
 def test_examples_completion_results_and_evidence(browser, api):
     with visiting(browser, api.url) as page:
         expect(page.locator("#evidence .edge.predicted")).to_have_count(1)

@@ -16,10 +16,13 @@ from kgplugin import UnknownNameError, UsageError, Workspace
 from kgplugin.evaluation.sampled import average_precision, sampled_metrics
 from kgplugin.graph.adjacency import Adjacency
 from kgplugin.models.catalogue import INDUCTIVE
-from kgplugin.models.networks.kinds import NETWORKS
+from kgplugin.models.networks import kinds
 from kgplugin.models.scorers import SCORERS
 from local_servers import service
 
+NETWORKS = [
+    kind for kind, its in kinds.NETWORKS.items() if not issubclass(its, kinds.QuerySettings)
+]
 QUICK = {
     "nbfnet": {"epochs": 4, "settings": {"nodes": 48, "layers": 3}},
     "cbgnn": {"epochs": 8, "dim": 8, "settings": {"bases": 4, "length": 4}},

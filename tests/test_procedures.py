@@ -52,6 +52,13 @@ def whole_job(database, data, folder, version="", **training):
         [10, True]
     ]
 
+    asked = "CALL kg.ask($question, {top: 0}) YIELD answer, query RETURN answer.name, query"
+    rows = run(asked, question="who directed the films that Tom Hanks acted in?")
+    films = "MATCH (:Person {name: 'Tom Hanks'})-[:ACTED_IN]->()<-[:DIRECTED]-(d) "
+    assert {name for name, _ in rows} == {name for (name,) in run(films + "RETURN d.name")}
+    assert len(run(rows[0][1])) == len(rows)
+    assert [name for name, _ in run(asked, question="what did Keanu Reeves direct?")] == [None]
+
     text = "MATCH (:Person {name: $who})-[:ACTED_IN]->(m)<-[:DIRECTED]-(d) RETURN m, d.name"
     rows = run("CALL kg.query($text, {who: 'Tom Hanks'}, {top: 3})", text=text)
     stored = [

@@ -32,6 +32,16 @@ def test_its_graph_and_models_answer_as_they_did(released):
             )
 
 
+def test_its_query_models_and_lessons_answer_as_they_did(released):
+    ws, expected = released
+    assert ws.query("MATCH ({id: 'Peru'})-[:capital]->(c) RETURN c", top=1)[0]["_score"] == 1
+    for then in expected.get("queries", []):
+        rows = ws.query(then["text"], model=then["model"], top=3)
+        assert [row["_score"] for row in rows] == pytest.approx(then["scores"], rel=1e-3)
+    for question, answer in expected.get("questions", {}).items():
+        assert ws.ask(question, top=0)[0]["answer"] == answer
+
+
 def test_its_runs_can_be_undone(released, tmp_path):
     ws, _ = released
     (record,) = ws.path.glob("runs/*/run.json")

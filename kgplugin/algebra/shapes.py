@@ -1,12 +1,15 @@
 """The fourteen query shapes of the Query2Box and BetaE benchmarks."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import reduce
+from typing import NamedTuple, cast
 from urllib.parse import quote
 
 import numpy as np
 
-from kgplugin.arrays import Doubles
+from kgplugin.algebra.trees import Anchor, And, Hop, Not, Or, Tree, joined
+from kgplugin.arrays import Doubles, Ints
 from kgplugin.graph.adjacency import Adjacency
 from kgplugin.graph.snapshot import Snapshot
 
@@ -18,6 +21,14 @@ class Shape(NamedTuple):
     unites: bool = False
     leads_on: bool = False
     negated: int | None = None  # which chain
+
+    def tree(self, chains: Sequence[tuple[Ints, Ints]], then: Ints) -> Tree:
+        """A chain is its anchors, and a row of directed relations for each step."""
+        branches = [reduce(Hop, steps, cast(Tree, Anchor(anchors))) for anchors, steps in chains]
+        if self.negated is not None:
+            branches[self.negated] = Not(branches[self.negated])
+        met = joined(Or if self.unites else And, branches)
+        return Hop(met, then) if self.leads_on else met
 
 
 SHAPES = {
@@ -51,6 +62,11 @@ class Grounded:
         """Whether the graph has its anchors and relations."""
         codes = [code for anchor, steps in self.branches for code in (anchor, *steps)]
         return min(*codes, self.then or 0) >= 0
+
+    @property
+    def tree(self) -> Tree:
+        chains = [(np.array([anchor]), np.array(steps)[:, None]) for anchor, steps in self.branches]
+        return self.shape.tree(chains, np.array([self.then or 0]))
 
     def sparql(self, graph: Snapshot) -> str:
         def iri(name: str) -> str:

@@ -4,6 +4,7 @@ import atexit
 import gc
 import json
 import os
+import sys
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -32,6 +33,9 @@ _EXPLAIN = click.option(
 
 
 _BEAM = click.option("--beam", type=int, help="Guesses that each step of a search goes on from.")
+_CQD = click.option(
+    "--cqd", type=click.Choice(["product", "min"]), help="Search as CQD does, with this t-norm."
+)
 _SPLIT = click.option(
     "--split", type=click.Choice(["valid", "test"]), default="test", help="The queries' split."
 )
@@ -86,7 +90,8 @@ def console() -> None:
     # On a busy machine, OpenMP's default of a long spin between steps halves training speed.
     if "OMP_WAIT_POLICY" not in os.environ:
         os.environ.setdefault("GOMP_SPINCOUNT", "5000")
-    atexit.register(gc.freeze)  # collecting torch's objects on the way out takes half a second
+    # Collecting torch's objects on the way out takes half a second, but triton reports any left.
+    atexit.register(lambda: None if "triton" in sys.modules else gc.freeze())
     main()
 
 
@@ -162,7 +167,8 @@ def info(workspace: "Workspace") -> Result:
     "--model",
     metavar="KIND",
     help="auto (the default: an embedding with rules), rules, complex, distmult, transe, rotate, "
-    "nbfnet, cbgnn, nodepiece, inductivenodepiece, inductivenodepiecegnn, rgcn, compgcn.",
+    "nbfnet, cbgnn, nodepiece, inductivenodepiece, inductivenodepiecegnn, rgcn, compgcn, gqe, "
+    "query2box, betae, kgtransformer.",
 )
 @click.option("--name", help="The name to save it under; by default its kind.")
 @click.option("--time", metavar="10m", help="Finish within this time.")
@@ -203,6 +209,7 @@ def train(workspace: "Workspace", **arguments: Any) -> Result:
 @_SPLIT
 @click.option("--count", type=int, help="Only the first queries of each shape.")
 @_BEAM
+@_CQD
 @click.option("--parts", is_flag=True, help="Also measure the embedding and the rules alone.")
 @click.option("--sampled", is_flag=True, help="Also give AUC-PR, and Hits@10 among 50 candidates.")
 @_reporting
@@ -242,6 +249,7 @@ def predict(workspace: "Workspace", **arguments: Any) -> Result:
 )
 @click.option("--plan", is_flag=True, help="Show the steps and their cost, and predict nothing.")
 @_BEAM
+@_CQD
 @click.option("--timeout", metavar="2m", help="Stop after this long.  [default: 2m]")
 @click.option("--write", is_flag=True, help="Write the rows' guesses that reach --min-score (0.5).")
 @_RELATIONS
@@ -263,6 +271,31 @@ def query(
     except UnicodeDecodeError as error:
         raise kgplugin.QueryError(f"{file.name} is not UTF-8 text. Save it as UTF-8.") from error
     return workspace.query(text, parameters=dict(map(_parameter, param)), **arguments)
+
+
+@main.command()
+@click.argument("question")
+@_TOP
+@_MIN_SCORE
+@_MODEL
+@_EXPLAIN
+@click.option(
+    "--language",
+    type=click.Choice(["sparql", "cypher"]),
+    help="Of the query; by default SPARQL for RDF, else Cypher.",
+)
+@_reporting
+def ask(workspace: "Workspace", **arguments: Any) -> Result:
+    """Answer a question in words, and show the query that it became."""
+    return workspace.ask(**arguments)
+
+
+@main.command()
+@click.argument("files", metavar="FILE...", nargs=-1, required=True)
+@_reporting
+def teach(workspace: "Workspace", files: tuple[str, ...]) -> Result:
+    """Teach `ask` from tables of questions and their answers, with | between answers."""
+    return workspace.teach(*files)
 
 
 @main.command("sample-queries")

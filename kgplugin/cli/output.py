@@ -21,6 +21,9 @@ _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 def show(result: Report | Rows, style: str, workspace: Workspace, explain: bool = False) -> None:
+    if isinstance(result, Rows) and result.query:
+        lines: Iterator[str] = map(_text, [*result.query.split("\n"), ""])
+        click.echo("\n".join(lines), err=style != "table")
     if style == "json":
         click.echo(
             json.dumps(result, ensure_ascii=False, indent=None if isinstance(result, Rows) else 2)

@@ -19,7 +19,7 @@ from kgplugin.engine.search.guesser import Guesser
 from kgplugin.engine.search.stand_in import StandIn
 from kgplugin.engine.selector import Hidden, Selector, Wishes
 from kgplugin.engine.table import Table
-from kgplugin.models.probability import LinkModel
+from kgplugin.models.probability import LinkModel, TreeModel
 from kgplugin_connectors.errors import QueryError
 
 ASKED = "boolean"
@@ -86,9 +86,10 @@ class Request:
             check_names(run, relations_only=federated)
         return run
 
-    def answer(self, run: Run, model: LinkModel | None) -> Answers:
+    def answer(self, run: Run, model: LinkModel | None, trees: TreeModel | None = None) -> Answers:
         estimate = partial(self.rehearse, model, limited=True)
-        answers = self._select(run, Guesser(run, model, estimate) if model else None, sample=False)
+        guesser = Guesser(run, model, estimate, trees=trees) if model else None
+        answers = self._select(run, guesser, sample=False)
         self.limits.check_result(len(answers.table) if self.query.form != "ask" else 1)
         return answers
 

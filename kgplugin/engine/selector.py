@@ -25,6 +25,7 @@ from kgplugin.engine.search.goals import is_exact
 from kgplugin.engine.search.guesser import Guesser
 from kgplugin.engine.search.reach import Reach
 from kgplugin.engine.search.searcher import Searcher
+from kgplugin.engine.search.whole import needs_a_tree, refusal
 from kgplugin.engine.table import UNIT, Table
 from kgplugin.engine.values.columns import booleans, doubles
 from kgplugin.engine.values.comparing import ranks
@@ -37,6 +38,7 @@ class Wishes:
     top: int
     min_score: float | None = None
     beam: int | None = None
+    cqd: str | None = None
     keep_all: bool = False  # whether to return all that the search for `top` rows finds
 
 
@@ -107,6 +109,8 @@ class Selector:
         joiner = self._joiner if SCORE in select.reads else self._plain
         table, floor = joiner.solve(select.goals, UNIT, select.reads), self._wishes.min_score
         if floor is not None and (searcher := self._searcher_for(select)):
+            if searcher.guesser.trees and needs_a_tree(searcher, select.goals):
+                raise refusal("cannot count the rows above a score")
             names = frozenset(n for n in bound_by(select.goals) if not n.startswith(EDGE))
             everything = replace(searcher, reach=Reach.everything_above(floor))
             found = everything.solve(select.goals, UNIT, names | select.reads)

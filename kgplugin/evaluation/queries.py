@@ -8,14 +8,14 @@ import numpy as np
 
 from kgplugin.algebra.parse import parse
 from kgplugin.algebra.sampling import Sample
-from kgplugin.algebra.shapes import SHAPES
+from kgplugin.algebra.shapes import SHAPES, Grounded
 from kgplugin.arrays import Doubles
 from kgplugin.engine.answers import Request
 from kgplugin.engine.facts import Facts
 from kgplugin.engine.limits import Limits
 from kgplugin.engine.selector import Wishes
 from kgplugin.graph.adjacency import Adjacency
-from kgplugin.models.probability import LinkModel
+from kgplugin.models.probability import LinkModel, TreeModel
 from kgplugin.progress import OnProgress, Progress
 from kgplugin.results import Rows
 from kgplugin.threads import in_threads
@@ -42,16 +42,22 @@ class QueryExam:
     model: LinkModel
     whole: Adjacency
     wishes: Wishes
+    trees: TreeModel | None = None
+
+    def _searched(self, query: Grounded) -> Doubles:
+        graph = self.facts.graph
+        request = Request(self.facts, parse(query.sparql(graph)), self.wishes, {}, Limits(np.inf))
+        table = request.answer(request.checked(strict=False), self.model).table
+        scores, answers = np.zeros(len(graph.entities)), table[request.query.headings["answer"]]
+        scores[answers[answers < len(scores)]] = table.scores[answers < len(scores)]
+        return scores
 
     def _ranked(self, sample: Sample) -> tuple[Doubles, Doubles]:
         """Each hard answer's rank, and the fewest missing links that it needs."""
         graph, query = self.facts.graph, sample.query
         if not query.is_known:
             return np.full(len(sample.hard), np.inf), np.full(len(sample.hard), np.inf)
-        request = Request(self.facts, parse(query.sparql(graph)), self.wishes, {}, Limits(np.inf))
-        table = request.answer(request.checked(strict=False), self.model).table
-        scores, answers = np.zeros(len(graph.entities)), table[request.query.headings["answer"]]
-        scores[answers[answers < len(scores)]] = table.scores[answers < len(scores)]
+        scores = self.trees.probabilities(query.tree) if self.trees else self._searched(query)
         missing = np.append(query.missing_links(self.whole, graph.adjacency), np.inf)[sample.hard]
         return filtered_ranks(scores, sample), missing
 

@@ -53,7 +53,7 @@ def _codes(names: Mapping[int, str], vocabulary: Any) -> dict[int, int]:
 
 def read_queries(folder: Path, split: str, graph: Snapshot) -> dict[str, list[Sample]]:
     """By shape, in the graph's codes, which are negative for what it lacks."""
-    folder = folder.parent if folder.name == "queries" else folder
+    folder = folder.parent if folder.name == "queries" and not _found(folder, _ENTITIES) else folder
     entities = _codes(_names(folder, _ENTITIES), graph.entities)
     forward = _codes(
         {n: r for n, r in _names(folder, _RELATIONS).items() if n % 2 == 0}, graph.relations

@@ -81,6 +81,16 @@ class Domains:
         highest: Doubles = np.maximum.reduceat(shares, np.cumsum(counts) - counts)
         return highest
 
+    def usual_for(self, entities: Ints) -> Doubles:
+        """For each directed relation, how usual it is among entities like some, from 0 to 1."""
+        weights = self._roles[entities].sum(axis=0)
+        shares: Doubles = self._together @ weights / max(1, weights.sum())
+        return shares
+
+    def type_shares(self, entities: Ints) -> Doubles:
+        counts: Doubles = self._roles[entities].sum(axis=0)[self._first_type : -1]
+        return counts / max(1, len(entities))
+
     def _fits(self, directed: int) -> Bools:
         """Which entities can have the relation: those that do, and all others of their types.
 

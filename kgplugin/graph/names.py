@@ -158,12 +158,13 @@ class Names:
     def _aliases_of(self, kind: Kind) -> dict[str, set[int]]:
         if kind not in self._aliases:
             aliases = defaultdict(set)
-            for alias, code in self._alias_pairs(kind):
+            for alias, code in self.aliases(kind):
                 aliases[alias].add(code)
             self._aliases[kind] = dict(aliases)
         return self._aliases[kind]
 
-    def _alias_pairs(self, kind: Kind) -> Iterator[tuple[str, int]]:
+    def aliases(self, kind: Kind) -> Iterator[tuple[str, int]]:
+        """Names and the last parts of ids, each with its code."""
         graph, vocabulary = self._graph, self._graph.vocabularies[kind]
         yield from ((local_name(text), code) for code, text in enumerate(vocabulary.all))
         if kind == "entities":

@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from kgplugin.algebra.trees import Abilities, Tree
 from kgplugin.arrays import Bools, Doubles, Floats, Ints
 from kgplugin.graph.domains import Domains
 from kgplugin.models.predictor import Predictor, Scope
@@ -62,6 +63,19 @@ class LinkModel(Protocol):
 
         If `quick`, it may look at fewer candidates.
         """
+
+
+class TreeModel(Protocol):
+    """Scores a whole query at once."""
+
+    @property
+    def abilities(self) -> Abilities: ...
+
+    def probabilities(self, tree: Tree) -> Doubles:
+        """For one query and every entity."""
+
+    def fillers(self, tree: Tree, answers: Ints) -> dict[Tree, Ints]:
+        """If it predicts the hidden nodes: for each, a row of likely entities for each answer."""
 
 
 def possible(

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -17,12 +17,13 @@ from kgplugin.models.blend import Blend, BlendLinks
 from kgplugin.models.embedding import Embedding
 from kgplugin.models.newcomers import WithNewcomers
 from kgplugin.models.predictor import Predictor
-from kgplugin.models.probability import Calibration, LinkModel
+from kgplugin.models.probability import Calibration, LinkModel, TreeModel
 from kgplugin.models.ranker import Ranker
 from kgplugin.models.rules.counting import mine_constants
 from kgplugin.models.rules.ruleset import BoundRules, RuleSet
 from kgplugin.models.shortlists import Shortlister
 from kgplugin.models.softmax_links import SoftmaxLinks
+from kgplugin.models.tree_answers import Cqd, EmbeddedAnswers, TreeScorer
 
 if TYPE_CHECKING:
     from kgplugin.models.networks.saved import SavedNetwork
@@ -64,6 +65,7 @@ class TrainedModel:
     serving: Learnt
     calibration: Calibration
     rankers: Rankers | None
+    tree_calibration: Calibration | None = None  # of a model that embeds whole queries
 
     def bind(self, graph: Snapshot, hide_held_out: bool = False) -> "BoundModel":
         return BoundModel(self, graph, hide_held_out)
@@ -204,3 +206,11 @@ class BoundModel:
             as_ranked = Calibration(1, np.zeros(2), np.zeros_like(fitted.biases))  # its own odds
             return WithNewcomers(links, BlendLinks(self.judge, self.domains, as_ranked))
         return links
+
+    def trees(self, links: LinkModel, cqd: str | None, beam: int | None) -> TreeModel | None:
+        """What scores a query whole, unless it is to be searched link by link."""
+        if cqd:
+            return Cqd(links, cqd, beam)
+        if fitted := self.trained.tree_calibration:
+            return EmbeddedAnswers(cast(TreeScorer, self.predictor), links, fitted)
+        return None

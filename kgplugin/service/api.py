@@ -56,6 +56,12 @@ def add_routes(app: FastAPI, service: Service) -> None:
         options = dict(body) | service.query_limits(body.timeout)
         return await answer(request, lambda ws, stop: ws.query(**options, stop=stop))
 
+    @app.post("/v1/ask", response_model=schemas.Answered, tags=["asking"])
+    async def ask(request: Request, body: schemas.Ask) -> Response:
+        """A question in words: the query that it becomes, and that query's rows."""
+        options = dict(body) | service.query_limits(body.timeout)
+        return await answer(request, lambda ws, stop: ws.ask(**options, stop=stop))
+
     @app.post("/v1/similar", **_TABLE)
     async def similar(request: Request, body: schemas.Similar) -> Response:
         """The entities most like one."""

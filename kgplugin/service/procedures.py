@@ -172,6 +172,19 @@ def add_routes(app: FastAPI, service: Service) -> None:
 
         return await service.queries.run(request, work)
 
+    async def ask(request: Request, exchange: _Exchange) -> Response:
+        wanted, text = (
+            check(schemas.Asking, exchange.call.config),
+            exchange.call.arguments.get("text"),
+        )
+        options = dict(wanted) | service.query_limits(wanted.timeout)
+
+        def work(stop: Event) -> Response:
+            rows = exchange.version.workspace.ask(str(text), nodes=True, stop=stop, **options)
+            return exchange.reply(rows=exchange.spelt(rows), query=rows.query)
+
+        return await service.queries.run(request, work)
+
     async def listed(request: Request, exchange: _Exchange) -> Response:
         """The links of a dry run that is done."""
         result, place = (
@@ -188,7 +201,7 @@ def add_routes(app: FastAPI, service: Service) -> None:
         return exchange.reply(ids=exchange.ids(skip_unknown=False))
 
     verbs: dict[str, Callable[[Request, _Exchange], Awaitable[Response]]]
-    verbs = {verb.__name__: verb for verb in (predict, score, similar, query, listed, ids)}
+    verbs = {verb.__name__: verb for verb in (predict, score, similar, query, ask, listed, ids)}
 
     async def call(request: Request) -> Response:
         if request.path_params["verb"] not in verbs:

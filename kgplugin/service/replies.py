@@ -23,7 +23,13 @@ def reply(value: Any, status: int = 200, headers: dict[str, str] | None = None) 
 def plain(result: Report | Rows) -> dict[str, Any]:
     if isinstance(result, Report):
         return result
-    return {"columns": result.columns, "rows": result, "model": result.model, "notes": result.notes}
+    table = {
+        "columns": result.columns,
+        "rows": result,
+        "model": result.model,
+        "notes": result.notes,
+    }
+    return table | {"query": result.query} if result.query else table
 
 
 def failure(path: str, error: Error) -> Response:

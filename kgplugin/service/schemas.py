@@ -7,12 +7,14 @@ from pydantic import BaseModel, ConfigDict, Field
 from kgplugin.options import (
     Beam,
     Count,
+    Language,
     Links,
     Options,
     Probability,
     RowOptions,
     Seconds,
     Texts,
+    TNorm,
     TrainOptions,
 )
 
@@ -38,6 +40,7 @@ class Predict(Ranked):
 
 class Search(Ranked):
     beam: Beam | None = None
+    cqd: TNorm | None = None
     timeout: Seconds | None = None
 
 
@@ -45,6 +48,15 @@ class Query(Search):
     text: str
     parameters: dict[str, Any] = {}
     plan: bool = False
+
+
+class Asking(Ranked):
+    language: Language | None = None
+    timeout: Seconds | None = None
+
+
+class Ask(Asking):
+    question: str
 
 
 class Similar(Modelled):
@@ -113,6 +125,10 @@ class Table(BaseModel):
     model: str | None
     notes: list[str]
     version: str = Field(description="Of the snapshot and models that answered.")
+
+
+class Answered(Table):
+    query: str = Field(description="That the question became.")
 
 
 class JobView(BaseModel):

@@ -14,7 +14,7 @@ from kgplugin_connectors.errors import UnknownNameError, WorkspaceError, suggest
 from kgplugin_connectors.files import replacing
 from kgplugin_connectors.records import Key, Origin
 
-FORMAT = 2  # adds kinds of model to 1, which therefore reads as it is
+FORMAT = 2  # adds kinds of model and lessons to 1, which therefore reads as it is
 
 
 @dataclass
@@ -29,9 +29,10 @@ class Contents:
     previous: dict[str, str] = field(default_factory=dict)  # likewise, for a rollback
     default_model: str | None = None
     rejected: list[list[str]] = field(default_factory=list)
+    lessons: str | None = None  # a folder under models/, of what `teach` learnt
 
     def folders(self) -> set[str]:
-        models = *self.models.values(), *self.previous.values()
+        models = *self.models.values(), *self.previous.values(), self.lessons
         return {f"snapshots/{self.snapshot}", *(f"models/{name}" for name in models)}
 
     @property

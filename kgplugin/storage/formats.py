@@ -16,6 +16,7 @@ from kgplugin_connectors.errors import WorkspaceError
 from kgplugin_connectors.files import replacing
 from kgplugin_connectors.records import Graphs, Key, Origin
 
+LESSONS = "+lessons-"  # starts their folder's name, as no model's can
 _CHECKSUMS = "checksums.json"
 
 
@@ -30,6 +31,8 @@ def decoding(path: Path, *faults: type[Exception]) -> Iterator[None]:
 
 
 def _remedy(path: Path) -> str:
+    if path.parent.name.startswith(LESSONS):
+        return "run `kgplugin teach` again"
     remedies = {
         "snapshots": "sync again",
         "models": "train that model again, or use `kgplugin models rollback`",

@@ -19,8 +19,9 @@ from kgplugin.models.probability import LinkModel
 from kgplugin.models.rejecting import Rejecting, rejections
 from kgplugin.storage.catalog import Catalog, PinnedCatalog
 from kgplugin.storage.checkpoints import CheckpointFolder, interrupted
-from kgplugin.storage.formats import verify
+from kgplugin.storage.formats import LESSONS, verify
 from kgplugin.storage.journal import RunFolders
+from kgplugin.storage.lessons import Lessons, load_lessons, save_lessons
 from kgplugin.storage.snapshots import load_snapshot, save_snapshot
 from kgplugin_connectors.errors import UsageError, WorkspaceError
 
@@ -64,6 +65,7 @@ class OpenGraph:
     folder: str
     graph: Snapshot
     models: dict[str, OpenModel] = field(default_factory=dict)
+    interpreter: tuple[str | None, Any] | None = None  # of questions, with its lessons' folder
 
     @cached_property
     def names(self) -> Names:
@@ -178,6 +180,15 @@ class Home:
             contents.previous |= {name: contents.models[name]} if name in contents.models else {}
             contents.models[name] = folder
             contents.default_model = contents.default_model or name
+
+    def lessons(self) -> Lessons | None:
+        folder = self.catalog.current().lessons
+        return load_lessons(self.root / "models" / folder) if folder else None
+
+    def commit_lessons(self, lessons: Lessons) -> None:
+        with self.catalog.changing() as contents:
+            contents.lessons = f"{LESSONS}{secrets.token_hex(4)}"
+            save_lessons(self.root / "models" / contents.lessons, lessons)
 
     def roll_back(self, name: str | None) -> None:
         """Swaps a model with its previous training, so doing it again rolls forward."""

@@ -26,13 +26,18 @@ from kgplugin.storage.formats import (
 )
 
 
+def _spelt(fitted: Calibration) -> dict[str, Any]:
+    return {"slope": fitted.slope, "weights": list(fitted.weights), "biases": list(fitted.biases)}
+
+
+def _calibration(fitted: dict[str, Any]) -> Calibration:
+    return Calibration(fitted["slope"], np.array(fitted["weights"]), np.array(fitted["biases"]))
+
+
 def save_model(folder: Path, model: TrainedModel) -> None:
-    fitted, rankers = model.calibration, model.rankers
-    calibration = {
-        "slope": fitted.slope,
-        "weights": list(fitted.weights),
-        "biases": list(fitted.biases),
-    }
+    calibration, rankers = _spelt(model.calibration), model.rankers
+    if model.tree_calibration:
+        calibration["trees"] = _spelt(model.tree_calibration)
     files = {"splits": {name: links.astype(np.int32) for name, links in vars(model.splits).items()}}
     for role, learnt in (("serving", model.serving), ("measured", model.measured)):
         if role == "measured" and learnt is model.serving:
@@ -101,6 +106,7 @@ def load_model(folder: Path) -> TrainedModel:
         Splits(**arrays("splits")),
         learnt("measured") if card["held_out"] else serving,
         serving,
-        Calibration(fitted["slope"], np.array(fitted["weights"]), np.array(fitted["biases"])),
+        _calibration(fitted),
         rankers,
+        _calibration(fitted["trees"]) if "trees" in fitted else None,
     )

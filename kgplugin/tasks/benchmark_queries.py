@@ -48,9 +48,16 @@ def evaluate_queries(
 ) -> dict[str, Any]:
     samples = read_queries(user_path(options.queries or ""), options.split, graph)
     samples = {shape: drawn[: options.count] for shape, drawn in samples.items()}
-    model = trained.bind(graph, hide_held_out=True).links
+    bound, notes = trained.bind(graph, hide_held_out=True), []
+    model, trees = bound.links, bound.trees(bound.links, options.cqd, options.beam)
+    cannot_negate = trees and not trees.abilities.negates
+    if cannot_negate and any(SHAPES[name].negated is not None for name in samples):
+        samples = {name: drawn for name, drawn in samples.items() if SHAPES[name].negated is None}
+        notes.append("The shapes with negation are left out. betae and auto can answer those.")
+        if not samples:
+            raise UsageError(f"{trained.card['kind']} has no negation. Use betae, or auto.")
     known = graph.keeping(model.domains.adjacency)
     whole = graph.index(graph.links, graph.given_split("valid"), graph.given_split("test"))
     wishes = Wishes(QueryOptions().top, beam=options.beam, keep_all=True)
-    exam = QueryExam(Facts(Terms(known, Names(known))), model, whole, wishes)
-    return exam.report(samples, on_progress)
+    exam = QueryExam(Facts(Terms(known, Names(known))), model, whole, wishes, trees)
+    return exam.report(samples, on_progress) | ({"notes": notes} if notes else {})

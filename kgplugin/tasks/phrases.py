@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,12 @@ EXAMPLE_COLUMNS = ["title", "cypher", "sparql"]
 COMPLETION_COLUMNS = ["kind", "id", "name", "cypher", "sparql"]
 _KINDS: tuple[Kind, ...] = ("relations", "types", "properties", "entities")
 _RELATIONS, _HEADS_TRIED, _MOST_UNANCHORED, _MOST_COMPARED = 4, 64, 500, 2_000
+
+
+class Chain(NamedTuple):
+    start: int | str  # an entity, or a variable
+    steps: Sequence[int]
+    stops: Sequence[str]  # the variable after each step
 
 
 @dataclass(frozen=True)
@@ -90,19 +96,38 @@ class Phrases:
         return int(np.bincount(options).argmax()) if len(options) else None
 
     def _chain(self, title: str, head: int, steps: list[int]) -> dict[str, str]:
-        stops = ["via", "answer"][-len(steps) :]
-        cypher, sparql = f"MATCH ({self._cypher('entities', head)})", ""
-        near = self._sparql("entities", head)
-        for directed, stop in zip(steps, stops, strict=True):
-            name, iri = (f("relations", directed // 2) for f in (self._cypher, self._sparql))
-            cypher += f"<-[:{name}]-({stop})" if directed % 2 else f"-[:{name}]->({stop})"
-            sparql += (
-                f"  ?{stop} {iri} {near} .\n" if directed % 2 else f"  {near} {iri} ?{stop} .\n"
-            )
-            near = f"?{stop}"
         return {
             "title": title,
-            "cypher": f"{cypher}\nRETURN DISTINCT answer",
+            **self.query([Chain(head, steps, ["via", "answer"][-len(steps) :])]),
+        }
+
+    def query(
+        self, chains: Sequence[Chain], unlike: Sequence[tuple[str, int]] = ()
+    ) -> dict[str, str]:
+        """For `answer`, in both languages. `unlike` has variables that are not some anchor."""
+        cypher = sparql = ""
+        named = {
+            entity: f"start{n or ''}"
+            for n, entity in enumerate(dict.fromkeys(e for _, e in unlike))
+        }
+        for start, steps, stops in chains:
+            near = node = start if isinstance(start, str) else ""
+            if isinstance(start, int):
+                near, node = self._sparql("entities", start), self._cypher("entities", start)
+                node = f"{named.get(start, '')}{' ' * node.startswith('{')}{node}".lstrip()
+            cypher, near = f"{cypher}MATCH ({node})", near if isinstance(start, int) else f"?{near}"
+            for directed, stop in zip(steps, stops, strict=True):
+                name, iri = (f("relations", directed // 2) for f in (self._cypher, self._sparql))
+                cypher += f"<-[:{name}]-({stop})" if directed % 2 else f"-[:{name}]->({stop})"
+                ends = (f"?{stop}", near) if directed % 2 else (near, f"?{stop}")
+                sparql, near = f"{sparql}  {ends[0]} {iri} {ends[1]} .\n", f"?{stop}"
+            cypher += "\n"
+        if unlike:
+            cypher += f"WHERE {' AND '.join(f'{stop} <> {named[e]}' for stop, e in unlike)}\n"
+            tests = (f"?{stop} != {self._sparql('entities', entity)}" for stop, entity in unlike)
+            sparql += f"  FILTER({' && '.join(tests)})\n"
+        return {
+            "cypher": f"{cypher}RETURN DISTINCT answer",
             "sparql": _prefixed(f"SELECT DISTINCT ?answer WHERE {{\n{sparql}}}"),
         }
 

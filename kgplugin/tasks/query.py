@@ -41,7 +41,7 @@ def request(
     )
     cost, rows = options.max_cost or MOST_SCORES, options.max_rows or MOST_ROWS
     wishes, limits = (
-        Wishes(top, options.min_score, options.beam),
+        Wishes(top, options.min_score, options.beam, options.cqd),
         Limits(options.timeout, cost, rows, stop),
     )
     return Request(facts, query, wishes, options.parameters, limits, options.model)

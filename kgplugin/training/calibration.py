@@ -7,21 +7,27 @@ most of which have no missing answer.
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
+from typing import Any
 
 import numpy as np
 
+from kgplugin.algebra.shapes import SHAPES
+from kgplugin.algebra.trees import answers_of
 from kgplugin.arrays import Bools, Doubles, Floats, Ints, chunks, stacked, top_columns
 from kgplugin.evaluation.questions import Drawn, draw_questions
 from kgplugin.graph.adjacency import links_of
 from kgplugin.models.blend import calibration_terms
 from kgplugin.models.probability import Calibration
 from kgplugin.models.softmax_links import ask
+from kgplugin.models.tree_answers import TreeScorer, shares_of
 from kgplugin.training.budget import Budget
 from kgplugin.training.examples import Examples
 from kgplugin.training.trials import Trial
 
 _QUESTIONS = 5_000
 _SLOW_PAIRS, _FEWEST_SLOW = 200_000, 50
+_TREE_ROUNDS, _TREES_A_ROUND = 8, 128
 _TOP, _OTHERS = 12, 6  # candidates taken from each question: its best, and a sample of the rest
 _LEAST_SLOPE = 0.05
 _NEGLIGIBLE_LOGIT, _THINNING = -6, 16
@@ -37,6 +43,7 @@ class _Prior:
 # With nothing held out, an answer's odds are a fifth of its share of the softmax, times the
 # number of answers that the question is likely to have. A blend's ranker is nearly calibrated.
 _SOFTMAX = _Prior(np.array([1.0, -1.6, 1, 0, 1, 0]), np.array([16.0, 1, 4, 1, 4, 4]), 2)
+_TREES = _Prior(np.array([1.0, -2, 1, 0, 0, -1, 0]), np.array([16.0, 1, 4, 1, 1, 1, 1]), 1e9)
 _BLEND = _Prior(np.array([1.0, 0, 0]), np.array([16.0, 1, 16]), 8)
 
 
@@ -77,23 +84,9 @@ def _softmax_cases(trial: Trial, drawn: Drawn, rng: np.random.Generator) -> Iter
     for chunk in chunks(len(drawn.entities), count):
         entities = drawn.entities[chunk]
         questions = ask(predictor, trial.domains, entities, directed)
-        scores, rows = questions.scores, np.arange(len(entities))
-        for stands_for, label in ((1, True), (1, False), (count / _OTHERS, False)):
-            if label:
-                owners, answers = trial.hidden.answers(entities, directed)
-            elif stands_for == 1:
-                best = top_columns(scores, _TOP)
-                owners, answers = rows.repeat(best.shape[1]), best.ravel()
-            else:
-                owners, answers = (
-                    rows.repeat(_OTHERS),
-                    rng.integers(count, size=len(rows) * _OTHERS),
-                )
-            values = scores[owners, answers]
-            scores[owners, answers] = -np.inf
-            kept = np.isfinite(values) & trial.tells_of(
-                links_of(entities[owners], directed, answers)
-            )
+        true = trial.hidden.answers(entities, directed)
+        for owners, answers, values, stands_for, label in _picked(questions.scores, true, rng):
+            kept = trial.tells_of(links_of(entities[owners], directed, answers))
             owners, same = owners[kept], np.ones(kept.sum(), np.int64)
             shares = values[kept] - questions.log_totals[owners]
             yield _Cases(
@@ -103,6 +96,62 @@ def _softmax_cases(trial: Trial, drawn: Drawn, rng: np.random.Generator) -> Iter
                 same * directed,
                 same * trial.visible[directed // 2],
                 same * trial.offsets[directed // 2],
+            )
+
+
+def _picked(
+    scores: Floats, true: tuple[Any, ...], rng: np.random.Generator
+) -> Iterator[tuple[Ints, Ints, Floats, float, bool]]:
+    """The true cells, the best others, and a sample of the rest, as far as their scores are finite.
+
+    Each part has rows, columns, scores, how many cells each stands for, and the label.
+    """
+    rows, count = np.arange(len(scores)), scores.shape[1]
+    for stands_for, label in ((1, True), (1, False), (count / _OTHERS, False)):
+        if label:
+            owners, answers = true
+        elif stands_for == 1:
+            best = top_columns(scores, _TOP)
+            owners, answers = rows.repeat(best.shape[1]), best.ravel()
+        else:
+            owners, answers = rows.repeat(_OTHERS), rng.integers(count, size=len(rows) * _OTHERS)
+        values = scores[owners, answers]
+        scores[owners, answers] = -np.inf
+        kept = np.isfinite(values)
+        yield owners[kept], answers[kept], values[kept], stands_for, label
+
+
+def calibrate_trees(
+    trials: Sequence[Trial], rng: np.random.Generator, budget: Budget
+) -> Calibration:
+    """On queries drawn from the links seen, so that most have no hidden answer."""
+    cases: list[_Cases] = []
+    for turn, trial in product(range(_TREE_ROUNDS), trials):
+        if cases and not budget.left:
+            break
+        if len(trial.hidden.links):
+            cases += _tree_cases(trial, bool(turn % 2), rng)
+    return _fit(cases, _TREES, 1)
+
+
+def _tree_cases(trial: Trial, shuffled: bool, rng: np.random.Generator) -> Iterator[_Cases]:
+    scorer, seen = trial.network, trial.domains.adjacency
+    assert isinstance(scorer, TreeScorer)
+    for name in ("2p", "3p", "2i", "3i", *["2in", "pin"] * scorer.abilities.negates):
+        count = next(chunks(_TREES_A_ROUND, seen.entities)).stop
+        if not len((drawn := trial.sampler.draw(SHAPES[name], count, rng)).answers):
+            continue
+        tree = (trial.sampler.shuffled(drawn, rng) if shuffled else drawn).tree
+        shares, true = shares_of(scorer, trial.domains, tree), answers_of(tree, trial.with_hidden)
+        for owners, _, logs, stands_for, label in _picked(shares.logs, true.nonzero(), rng):
+            same = np.ones(len(owners), np.int64)
+            yield _Cases(
+                np.column_stack([logs, shares.features[owners]]),
+                same * float(stands_for),
+                np.full(len(owners), label),
+                same * 0,
+                same * trial.visible.mean(),
+                same * trial.offsets.mean(),
             )
 
 

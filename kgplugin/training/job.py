@@ -15,11 +15,12 @@ from kgplugin.graph.splits import split
 from kgplugin.models.catalogue import trained_in
 from kgplugin.models.rules.counting import mine_constants
 from kgplugin.models.trained import Learnt, TrainedModel
+from kgplugin.models.tree_answers import TreeScorer
 from kgplugin.options import TrainOptions
 from kgplugin.progress import OnProgress, Progress
 from kgplugin.training.blending import Blended, fit_blend
 from kgplugin.training.budget import Budget
-from kgplugin.training.calibration import calibrate_softmax
+from kgplugin.training.calibration import calibrate_softmax, calibrate_trees
 from kgplugin.training.resuming import Checkpoint, State, resumed
 from kgplugin.training.run import Run
 from kgplugin.training.settings import BLENDED_SHARE, choose, device_of
@@ -80,6 +81,9 @@ def train(
 
     with torch_threads(1):  # the ranker's steps are small
         blended = fit_blend(trials, tuning, seed, measuring, on_progress) if has_rules else None
+    of_trees = None
+    if isinstance(tuning[0].network, TreeScorer):
+        of_trees = calibrate_trees(tuning, np.random.default_rng(seed), measuring.part(0.5))
     if blended and blended.rankers.blend:
         calibration = blended.calibration
     else:
@@ -107,7 +111,15 @@ def train(
         card["notes"].append(_UNFOCUSED)
     rankers = blended.rankers if blended else None
     return TrainedModel(
-        card, graph.entities, graph.relations, splits, measured, serving, calibration, rankers
+        card,
+        graph.entities,
+        graph.relations,
+        splits,
+        measured,
+        serving,
+        calibration,
+        rankers,
+        of_trees,
     )
 
 

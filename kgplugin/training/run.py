@@ -4,26 +4,35 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from time import monotonic
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from kgplugin.arrays import Doubles, Floats, Ints
+from kgplugin.evaluation.drawn import HardQueries, hard_queries
 from kgplugin.evaluation.ranks import filtered_ranks
 from kgplugin.evaluation.sampled import ranks_among, sampled_scores
 from kgplugin.graph.snapshot import Snapshot
 from kgplugin.graph.splits import Splits
 from kgplugin.models.embedding import Embedding, on_host
-from kgplugin.models.networks.kinds import NbfNetSettings, NetworkSettings
+from kgplugin.models.networks.kinds import (
+    NbfNetSettings,
+    NetworkSettings,
+    QuerySettings,
+    TransformerSettings,
+)
 from kgplugin.models.networks.saved import SavedNetwork
 from kgplugin.models.predictor import Predictor, can_score
+from kgplugin.models.tree_answers import TreeScorer
 from kgplugin.progress import OnProgress
 from kgplugin.training.budget import Budget
 from kgplugin.training.learner import Learner
 from kgplugin.training.loop import Loop, Record
 from kgplugin.training.networks.learner import NetworkLearner
+from kgplugin.training.networks.queries import QueryLearner
+from kgplugin.training.networks.transformer import TransformerLearner
 from kgplugin.training.settings import Settings
 
 Weights = Embedding | SavedNetwork
@@ -32,6 +41,7 @@ _FEWEST_VALIDATED, _MOST_VALIDATED = 200, 4_000
 _MOST_VALIDATED_BY_PATHS, _PAIRWISE_RIVALS = 1_000, 9
 _VALIDATION_PRODUCTS = 5e10  # bounds validation on large graphs: links * entities * dim
 _VALIDATION_PRODUCTS_A_SECOND = 4e8  # of --time
+_LINKS_A_QUERY = 8  # for each shape, when a model is validated on queries too
 _SERVING_SHARE = 0.15  # of the steps, taken again with the links held out
 _HELD_OUT_REPEATS = 3
 _FOCUS_SHARE, _MOST_FOCUS_REPEATS = 0.1, 8
@@ -66,7 +76,14 @@ class Run:
             aside = ~np.isin(shuffled[:, 1], self.focus)
             shuffled, size = shuffled[np.argsort(aside, kind="stable")], min(size, (~aside).sum())
         self._sample = shuffled[: max(_FEWEST_VALIDATED, size)]
-        self._known = graph.index(self.splits.train, valid)
+        self._known, self._queries = graph.index(self.splits.train, valid), list[HardQueries]()
+        if isinstance(settings, QuerySettings) and len(self._sample):
+            count, rng = (
+                -(-len(self._sample) // _LINKS_A_QUERY),
+                np.random.default_rng(settings.seed),
+            )
+            self._queries = hard_queries(graph.index(self.splits.train), self._known, count, rng)
+            self._sample = self._sample[: max(_FEWEST_VALIDATED, count)]
         if seconds:
             record.validation_seconds = self._warm_up(predictor)
 
@@ -85,11 +102,15 @@ class Run:
             most_steps,
             lambda: budget.end - min(record.validation_seconds, longest),
             self.on_progress,
-            (lambda predictor: self._ranks(predictor, self._sample)) if len(self._sample) else None,
+            self._validate if len(self._sample) else None,
             lambda: save(self.tensors()),
             hasty,
         ).run()
         return learner.kept()
+
+    def _validate(self, predictor: Predictor) -> Doubles:
+        of_queries = (queries.ranks(cast(TreeScorer, predictor)) for queries in self._queries)
+        return np.concatenate([self._ranks(predictor, self._sample), *of_queries])
 
     def _ranks(self, predictor: Predictor, links: Ints) -> Doubles:
         if not self.pairwise:
@@ -141,7 +162,9 @@ class Run:
         repeats = min(_MOST_FOCUS_REPEATS, int(_FOCUS_SHARE * len(links) / max(1, len(focused))))
         links = np.concatenate([links, *[focused] * repeats])
         if isinstance(self.settings, NetworkSettings):
-            return NetworkLearner(self.settings, links, sizes, tensors, self.device)
+            kind = QueryLearner if isinstance(self.settings, QuerySettings) else NetworkLearner
+            kind = TransformerLearner if isinstance(self.settings, TransformerSettings) else kind
+            return kind(self.settings, links, sizes, tensors, self.device)
         tensors = tensors or Learner.initial(self.settings, *sizes)
         return Learner(self.settings, links, {k: v.to(self.device) for k, v in tensors.items()})
 
@@ -155,4 +178,5 @@ class Run:
         self._ranks(predictor, part[:1])
         before = monotonic()
         self._ranks(predictor, part)
-        return (monotonic() - before) * len(self._sample) / len(part)
+        queries = sum(len(queries.hard) for queries in self._queries)
+        return (monotonic() - before) * (len(self._sample) + queries) / len(part)

@@ -46,6 +46,8 @@ def check_training(options: TrainOptions) -> None:
         kind = getattr(given_settings(options, {}), "scorer", None)
     elif options.settings:
         raise UsageError(f"{options.model} takes no --set. That is for {', '.join(NETWORKS)}.")
+    if options.model == "betae" and options.dim and options.dim % 2:
+        raise UsageError("betae has two numbers for each distribution, so --dim must be even.")
     if kind and SCORERS[kind].is_complex and options.dim and options.dim % 2:
         raise UsageError(f"{options.model} uses complex numbers, so --dim must be even.")
 

@@ -7,9 +7,11 @@ from itertools import count
 
 import numpy as np
 
+from kgplugin.algebra.online import OnlineSampler
 from kgplugin.arrays import Bools, Doubles, Ints, contains, distinct
 from kgplugin.evaluation.questions import Drawn, draw_questions
 from kgplugin.graph.adjacency import Adjacency
+from kgplugin.graph.arcs import Arcs
 from kgplugin.graph.domains import Domains
 from kgplugin.graph.snapshot import Snapshot
 from kgplugin.graph.splits import Splits
@@ -35,6 +37,17 @@ class Trial:
     kin: tuple[Ints, Ints] | None = None  # families, and the keys of the links seen
     embedding: Embedding | None = None
     network: Predictor | None = None
+
+    @cached_property
+    def sampler(self) -> OnlineSampler:
+        """Of queries on the links that it sees."""
+        seen = self.domains.adjacency
+        return OnlineSampler(Arcs.of(seen.links, seen.entities, seen.relations))
+
+    @cached_property
+    def with_hidden(self) -> Adjacency:
+        links = np.concatenate([self.domains.adjacency.links, self.hidden.links])
+        return Adjacency(links, self.hidden.entities, self.hidden.relations)
 
     def having(self, weights: Embedding | SavedNetwork) -> "Trial":
         """With what was learnt from the links that it sees."""

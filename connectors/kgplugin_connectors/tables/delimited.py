@@ -36,7 +36,7 @@ TABLE_ENDINGS = {".tsv", ".csv", ".txt", ".tab"}
 
 
 @contextmanager
-def _lines(path: Path) -> Iterator[Iterator[str]]:
+def text_lines(path: Path) -> Iterator[Iterator[str]]:
     with reading(path) as stream:
         try:
             yield io.TextIOWrapper(stream, encoding="utf-8-sig", newline="")
@@ -48,7 +48,7 @@ def _lines(path: Path) -> Iterator[Iterator[str]]:
 
 def read_pairs(path: Path) -> Iterator[list[Column]]:
     """The two columns of a table without a header."""
-    with _lines(path) as lines:
+    with text_lines(path) as lines:
         layout = plain_layout(list(islice(lines, SAMPLE_LINES)), 2)
     return _blocks(path, layout)
 
@@ -65,7 +65,7 @@ def _blocks(path: Path, layout: Layout) -> Iterator[list[Column]]:
             yield block
             done += len(block[0])
     except pa.ArrowInvalid:
-        with _lines(path) as lines:
+        with text_lines(path) as lines:
             rows = islice(_checked_rows(path, layout, lines), done, None)
             while cells := list(islice(rows, BATCH_ROWS)):
                 yield [column(texts) for texts in zip(*cells, strict=True)]
@@ -120,7 +120,7 @@ class TextTable:
 
     def read(self) -> Iterator[Batch]:
         columns, relation = self.reading.columns, self.reading.relation
-        with _lines(self.path) as lines:
+        with text_lines(self.path) as lines:
             layout = detect(self.path, list(islice(lines, SAMPLE_LINES)), columns, bool(relation))
         yield Skipped("title rows above a header", layout.titles)
         header = layout.header or []

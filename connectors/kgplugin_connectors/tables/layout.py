@@ -12,7 +12,7 @@ from kgplugin_connectors.errors import Error, SourceError, UsageError, suggestio
 from kgplugin_connectors.tables.header import HEAD, TAIL, Roles, bare, roles_of
 
 SAMPLE_LINES = 200
-_MOST_TITLE_ROWS = 20
+MOST_TITLE_ROWS = 20
 _SEPARATORS = "\t,;| "
 _GEPHI_TYPES = {"directed", "undirected"}
 
@@ -99,7 +99,7 @@ def _detect(
 ) -> Layout | Error:
     separator = _separator(sample, least)
     quoted = _is_quoted(sample, separator)
-    rows = list(islice(_numbered_rows(iter(sample), separator, quoted), _MOST_TITLE_ROWS))
+    rows = list(islice(_numbered_rows(iter(sample), separator, quoted), MOST_TITLE_ROWS))
     if not rows:
         return SourceError(f"{path} is empty. It needs a row for each link: head, relation, tail.")
     line, first = next(((n, cells) for n, cells in rows if _filled(cells) >= least), rows[0])

@@ -11,6 +11,7 @@ from kgplugin.arrays import Ints, distinct
 from kgplugin.engine.limits import NARROW
 from kgplugin.engine.search.goals import domain, flattened, is_exact
 from kgplugin.engine.search.searcher import Searcher
+from kgplugin.engine.search.whole import needs_a_tree, solve_whole
 from kgplugin.engine.table import UNIT, Table
 from kgplugin_connectors.errors import QueryError
 
@@ -66,7 +67,11 @@ class Anchored:
         return Table.stack(done)
 
     def _one(self, searcher: Searcher, anchor: int) -> Table:
-        rows = searcher.solve(self.goals, self.anchors.take(slice(anchor, anchor + 1)), self.wanted)
+        known, trees = self.anchors.take(slice(anchor, anchor + 1)), searcher.guesser.trees
+        if trees and needs_a_tree(searcher, self.goals):
+            rows = solve_whole(searcher, trees, self.goals, known, self.wanted)
+        else:
+            rows = searcher.solve(self.goals, known, self.wanted)
         rows = rows.where(rows.guessed()).ranked()
         if len(self.anchors) > 1 and not searcher.reach.complete:
             rows = rows.take(slice(8 * searcher.reach.width))

@@ -13,7 +13,7 @@ from kgplugin.engine.run import Run
 from kgplugin.engine.search.reach import Reach
 from kgplugin.engine.table import Table
 from kgplugin.graph.adjacency import links_of
-from kgplugin.models.probability import HIGHEST, LinkModel
+from kgplugin.models.probability import HIGHEST, LinkModel, TreeModel
 
 _QUESTIONS_A_CALL = 2048  # between looks at the deadline
 _CHEAP = 512  # questions that are not worth estimating first
@@ -33,6 +33,7 @@ class Guesser:
     model: LinkModel
     estimate: Callable[[], object] | None  # refuses the query if all of it would cost too much
     limited: bool = True
+    trees: TreeModel | None = None
     questions: int = 0
     weight: int = 1  # how many each question stands for, in an estimate from a sample
     truncated: bool = False  # whether a wider search would have looked further

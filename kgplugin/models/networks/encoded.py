@@ -16,7 +16,7 @@ from kgplugin.models.networks.convolutions import Block, CompGcn, Rgcn, sample_b
 from kgplugin.models.networks.network import Dropout, Network, rows_of
 from kgplugin.models.networks.nodepiece import AnchoredPieces, RelationPieces
 from kgplugin.models.networks.saved import Reading
-from kgplugin.models.scorers import SCORERS
+from kgplugin.models.scorers import SCORERS, dot
 
 _ENTITIES_A_PASS = 8_192
 
@@ -65,6 +65,7 @@ class Encoded(Network):
         super().__init__()
         self.settings, self.scorer, dim = settings, SCORERS[settings.scorer], settings.dim
         depth, self.fanout = getattr(settings, "layers", 0), getattr(settings, "fanout", 0)
+        self.bears_rounding = self.scorer.compare is dot
         self.inputs = _inputs(settings, entities, relations)
         self.relations = nn.Parameter(torch.randn(2 * relations, dim) * 0.3)
         self.composed = nn.Parameter(torch.randn(2 * relations * (depth > 0), dim))

@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import ConfigDict, Field
 from pydantic.dataclasses import dataclass
 
+from kgplugin.algebra.trees import Abilities
 from kgplugin.models.scorers import SCORERS
 
 Layers = Annotated[int, Field(ge=1, le=8)]
@@ -116,6 +117,70 @@ class CbgnnSettings(NetworkSettings):
     pairwise: ClassVar[bool] = True
 
 
+@dataclass(frozen=True, kw_only=True, config=_LAZILY)
+class QuerySettings(NetworkSettings):
+    dim: int = 192
+    negatives: int = 256
+    batch: Annotated[int, Field(ge=1, le=65_536)] = 2048
+    table_rate: Annotated[float, Field(gt=0, le=10)] = 0.08  # of Adagrad
+    sharpness: Annotated[float, Field(gt=0, le=1000)] = 8
+    dropout: Annotated[float, Field(ge=0, le=0.9)] = 0
+    network: ClassVar[str] = "query_embeddings.Gqe"
+    hides_targets: ClassVar[bool] = False
+    scores_new_entities: ClassVar[bool] = False
+
+    @property
+    def abilities(self) -> Abilities:
+        return Abilities()
+
+
+@dataclass(frozen=True, kw_only=True, config=_LAZILY)
+class Query2BoxSettings(QuerySettings):
+    network: ClassVar[str] = "query_embeddings.Query2Box"
+
+
+@dataclass(frozen=True, kw_only=True, config=_LAZILY)
+class BetaESettings(QuerySettings):
+    dim: int = 128
+    batch: Annotated[int, Field(ge=1, le=65_536)] = 1024
+    rate: Annotated[float, Field(gt=0, le=1)] = 0.002
+    hidden: Annotated[int, Field(ge=2, le=8192)] = 256
+    network: ClassVar[str] = "query_embeddings.BetaE"
+
+    @property
+    def abilities(self) -> Abilities:
+        return Abilities(negates=True)
+
+
+@dataclass(frozen=True, kw_only=True, config=_LAZILY)
+class TransformerSettings(QuerySettings):
+    preset: Literal["small", "published"] = "small"
+    dim: int = 384
+    width: Annotated[int, Field(ge=2, le=8192)] = 128
+    negatives: int = 512
+    batch: Annotated[int, Field(ge=1, le=65_536)] = 512
+    layers: Annotated[int, Field(ge=2, le=24)] = 6
+    heads: Annotated[int, Field(ge=1, le=64)] = 4
+    experts: Annotated[int, Field(ge=2, le=256)] = 4
+    warm: Annotated[float, Field(ge=0)] = 10  # epochs of ComplEx; 0 also leaves out its shortcut
+    dense: Annotated[float, Field(ge=0)] = 0.1  # epochs of the first stage of pre-training
+    small: Annotated[float, Field(ge=0)] = 0.5  # and of the second
+    smoothing: Annotated[float, Field(ge=0, lt=1)] = 0.1
+    rate: Annotated[float, Field(gt=0, le=1)] = 0.002
+    table_rate: Annotated[float, Field(gt=0, le=10)] = 0.03
+    sharpness: Annotated[float, Field(gt=0, le=1000)] = 3
+    network: ClassVar[str] = "transformer.KgTransformer"
+
+    @property
+    def abilities(self) -> Abilities:
+        return Abilities(depth=self.layers // 2, fills_in=True)
+
+
+PUBLISHED_TRANSFORMER = {"dim": 1024, "width": 1024, "layers": 8, "heads": 8, "experts": 32}
+PUBLISHED_TRANSFORMER |= {"dropout": 0.1, "rate": 1e-4, "batch": 1024, "negatives": 16_384}
+PUBLISHED_TRANSFORMER |= {"warm": 0, "dense": 10, "small": 20}
+
+
 NETWORKS: dict[str, type[NetworkSettings]] = {
     "nbfnet": NbfNetSettings,
     "cbgnn": CbgnnSettings,
@@ -124,4 +189,8 @@ NETWORKS: dict[str, type[NetworkSettings]] = {
     "inductivenodepiecegnn": TokenisedConvolving,
     "rgcn": RgcnSettings,
     "compgcn": CompGcnSettings,
+    "gqe": QuerySettings,
+    "query2box": Query2BoxSettings,
+    "betae": BetaESettings,
+    "kgtransformer": TransformerSettings,
 }

@@ -15,6 +15,9 @@ from kgplugin.models.predictor import Predictor
 
 
 class Network(nn.Module, ABC):
+    # Of products to bfloat16. That spoils Euclidean distances, and is slower in narrow layers.
+    bears_rounding = False
+
     def prepare(self, arcs: Arcs, rng: np.random.Generator) -> None:
         """Fills in the buffers that follow from the training graph."""
 

@@ -36,17 +36,20 @@ async function results(reply) {
   ];
 }
 
-async function run() {
+/** Runs the editor's query, or else a question, whose query then goes into the editor. */
+async function run(question) {
   closeCompletions();
   running?.abort();
   const { signal } = (running = new AbortController());
   const [started, floor] = [performance.now(), byId("min-score").value];
-  const body = { text: editor.value, top: byId("top").disabled ? 0 : +byId("top").value, min_score: floor ? +floor : null };
+  const body = { top: byId("top").disabled ? 0 : +byId("top").value, min_score: floor ? +floor : null };
   byId("outcome").replaceChildren("Running… ", html("button", { type: "button", onclick: () => running.abort() }, "Stop"));
   fill(byId("evidence"), () => []);
   let outcome = "";
   await fill(byId("results"), async () => {
-    const reply = await call("query", body, { signal });
+    const asked = question ? { question, language } : { text: editor.value };
+    const reply = await call(question ? "ask" : "query", { ...asked, ...body }, { signal });
+    if (question) editor.value = reply.query;
     const guesses = reply.rows.filter((row) => row._predicted).length;
     const time = Math.round(performance.now() - started);
     outcome = `${count(reply.rows.length - guesses)} stored and ${count(guesses)} predicted, in ${count(time)} ms`;
@@ -79,6 +82,7 @@ export async function refreshQuery(status) {
 
 for (const button of byId("languages").children) button.onclick = () => speak(button.value);
 byId("ask").onsubmit = (event) => (event.preventDefault(), run());
+byId("words").onsubmit = (event) => (event.preventDefault(), run(byId("question").value));
 editor.addEventListener("keydown", (event) => {
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) byId("ask").requestSubmit();
 });

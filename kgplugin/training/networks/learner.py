@@ -14,7 +14,6 @@ from kgplugin.models.networks.kinds import NetworkSettings
 from kgplugin.models.networks.network import Network
 from kgplugin.models.networks.saved import Reading, SavedNetwork
 from kgplugin.models.predictor import Predictor
-from kgplugin.models.scorers import dot
 from kgplugin.training.learner import AVERAGE_POWER
 from kgplugin.training.networks.objectives import Batch, backward
 from kgplugin.training.optimiser import adam_step
@@ -55,7 +54,7 @@ class NetworkLearner:
         self._parameters = list(self.network.parameters())
         self.tensors = {name: t.to(device) for name, t in (tensors or self._initial()).items()}
         for name, buffer in self.network.named_buffers():
-            buffer.copy_(self.tensors[f"fixed.{name}"])
+            buffer.copy_(self.tensors.get(f"fixed.{name}", buffer))
 
     def _initial(self) -> dict[str, Tensor]:
         self.network.prepare(self._reading.arcs, np.random.default_rng(self.settings.seed))
@@ -78,10 +77,9 @@ class NetworkLearner:
 
     @contextmanager
     def _rough_products(self) -> Iterator[None]:
-        """In bfloat16. That spoils distances, and is slower for a path network's narrow layers."""
         products = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
-        before, scorer = products.fp32_precision, getattr(self.network, "scorer", None)
-        if has_bfloat16(self._device) and scorer and scorer.compare is dot:
+        before = products.fp32_precision
+        if has_bfloat16(self._device) and self.network.bears_rounding:
             products.fp32_precision = "bf16"
         try:
             yield
@@ -91,7 +89,7 @@ class NetworkLearner:
     def steps(self, first: int) -> Iterator[int]:
         settings, arcs, a_fold = self.settings, self._reading.arcs, self.steps_a_fold
         whole = view = self.network.view(self._reading)
-        (epoch, start), taken = divmod(first, self.steps_per_epoch), int(self.tensors["steps"])
+        epoch, start = divmod(first, self.steps_per_epoch)
         while True:
             rng = np.random.default_rng([settings.seed, epoch])
             batches = np.array_split(rng.permutation(len(self.links)), self.steps_per_epoch)
@@ -101,8 +99,10 @@ class NetworkLearner:
                     fold = np.concatenate(batches[number - number % a_fold :][:a_fold])
                     view = self.network.view(self._without(fold), whole)
                 rng = np.random.default_rng([settings.seed, epoch, number + 1])
-                taken += 1
-                self._step(Batch(self.links[batches[number]], view, arcs, negatives, rng), taken)
+                with self._stepping(rng):
+                    backward(
+                        self.network, Batch(self.links[batches[number]], view, arcs, negatives, rng)
+                    )
                 yield len(batches[number])
             epoch, start = epoch + 1, 0
 
@@ -111,11 +111,13 @@ class NetworkLearner:
         kept[self._rows[fold]] = False
         return Reading(reading.arcs.keeping(kept), reading.origins, reading.codes)
 
-    def _step(self, batch: Batch, number: int) -> None:
-        tensors, settings = self.tensors, self.settings
+    @contextmanager
+    def _stepping(self, rng: np.random.Generator) -> Iterator[None]:
+        """Applies the gradients that the block leaves in the parameters."""
+        tensors, settings, number = self.tensors, self.settings, int(self.tensors["steps"]) + 1
         self._load("current").train().zero_grad()
-        with self._seeded(batch.rng), self._rough_products(), torch.enable_grad():
-            backward(self.network, batch)
+        with self._seeded(rng), self._rough_products(), torch.enable_grad():
+            yield
         gradient = torch.cat(
             [
                 (p.new_zeros(p.shape) if p.grad is None else p.grad).flatten()

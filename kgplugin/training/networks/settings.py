@@ -33,8 +33,9 @@ def given_settings(options: TrainOptions, defaults: dict[str, Any]) -> kinds.Net
 
 
 def choose_network(options: TrainOptions, links: int, entities: int) -> kinds.NetworkSettings:
-    usual = given_settings(options, {})
-    defaults: dict[str, Any] = {
+    preset = kinds.PUBLISHED_TRANSFORMER if options.settings.get("preset") == "published" else {}
+    usual = given_settings(options, preset)
+    defaults: dict[str, Any] = preset | {
         "batch": min(usual.batch, max(32, links // 32)),
         "anchors": min(_MOST_ANCHORS, max(_FEWEST_ANCHORS, entities // _ENTITIES_AN_ANCHOR)),
         "fanout": _FANOUT if 2 * links * usual.dim > _VALUES_A_PASS else 0,
@@ -43,6 +44,10 @@ def choose_network(options: TrainOptions, links: int, entities: int) -> kinds.Ne
         defaults["layers"] = 6
     if isinstance(usual, kinds.CbgnnSettings):
         defaults["bases"] = min(usual.bases, max(_FEWEST_BASES, _MOST_CYCLES // links))
+    if isinstance(usual, kinds.TransformerSettings) and (
+        usual.width % usual.heads or usual.dim % 2
+    ):
+        raise UsageError(f"--dim must be even, and width a multiple of the {usual.heads} heads.")
     chosen = dict(vars(given_settings(options, defaults)))
     chosen |= {name: min(chosen[name], entities) for name in {"anchors", "negatives"} & {*chosen}}
     return type(usual)(**chosen)

@@ -15,7 +15,7 @@ import org.neo4j.procedure.Name;
 import org.neo4j.procedure.Procedure;
 import org.neo4j.procedure.TerminationGuard;
 
-/** kg.query. */
+/** kg.query and kg.ask. */
 public class Queries {
     @Context public Transaction transaction;
     @Context public GraphDatabaseService database;
@@ -24,22 +24,46 @@ public class Queries {
     public record Answer(
             Map<String, Object> row, Double score, boolean predicted, List<Map<String, Object>> evidence) {}
 
+    public record Reply(
+            Object answer, Double score, boolean predicted, List<Map<String, Object>> evidence, String query) {}
+
     @Procedure("kg.query")
     @Description("A query's answers as of the last sync, then predicted ones. Config: top, minScore,"
-            + " model, explain, beam, timeout.")
+            + " model, explain, beam, cqd, timeout.")
     public Stream<Answer> query(
             @Name("query") String query,
             @Name(value = "params", defaultValue = "{}") Map<String, Object> params,
             @Name(value = "config", defaultValue = "{}") Map<String, Object> config) {
         Map<String, Object> arguments =
                 Map.of("text", Config.required(query, "query"), "parameters", params == null ? Map.of() : params);
-        var exchange = new Exchange(new Service(guard), new Graph(transaction), database.databaseName());
-        return exchange.ask("query", List.of(), arguments, Config.options(config), (reply, nodes) ->
-                Json.list(reply.get("rows")).stream()
-                        .map(row -> answer(Json.map(row), nodes))
-                        .filter(Objects::nonNull)
-                        .toList())
-                .stream();
+        return exchange().ask("query", List.of(), arguments, Config.options(config), Queries::answers).stream();
+    }
+
+    @Procedure("kg.ask")
+    @Description("A question's answers, and the query that it became. Without any, one row with a null"
+            + " answer. Config: top, minScore, model, explain, language, timeout.")
+    public Stream<Reply> ask(
+            @Name("question") String question,
+            @Name(value = "config", defaultValue = "{}") Map<String, Object> config) {
+        Map<String, Object> arguments = Map.of("text", Config.required(question, "question"));
+        return exchange().ask("ask", List.of(), arguments, Config.options(config), (reply, nodes) -> {
+            String query = (String) reply.get("query");
+            List<Reply> found = answers(reply, nodes).stream()
+                    .map(one -> new Reply(one.row.get("answer"), one.score, one.predicted, one.evidence, query))
+                    .toList();
+            return found.isEmpty() ? List.of(new Reply(null, null, false, List.of(), query)) : found;
+        }).stream();
+    }
+
+    private Exchange exchange() {
+        return new Exchange(new Service(guard), new Graph(transaction), database.databaseName());
+    }
+
+    private static List<Answer> answers(Map<String, Object> reply, List<Node> nodes) {
+        return Json.list(reply.get("rows")).stream()
+                .map(row -> answer(Json.map(row), nodes))
+                .filter(Objects::nonNull)
+                .toList();
     }
 
     /** Null if the row shows a node that is gone, or is a guess that is out of date. */

@@ -1,0 +1,72 @@
+"""The sentence encoder, which the `text` extra brings."""
+
+import os
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from threading import Lock
+from typing import Any
+
+import numpy as np
+
+from kgplugin.arrays import Floats
+from kgplugin_connectors.errors import UsageError
+
+SETTING, DEFAULT = "KGPLUGIN_ENCODER", "sentence-transformers/all-MiniLM-L6-v2"
+_CACHED_PHRASES, _CACHED_SENTENCES = 50_000, 1_000
+_IN_USE = Lock()  # its tokeniser is not safe for two threads
+
+
+class Encoder:
+    def __init__(self, name: str, model: Any) -> None:
+        self.name, self._model, self._phrases = name, model, dict[str, Floats]()
+        self.tokens = lru_cache(_CACHED_SENTENCES)(lambda text: self.tokens_of([text])[0])
+
+    def phrases(self, texts: Sequence[str]) -> Floats:
+        """A unit vector for each of some short texts."""
+        with _IN_USE:
+            if len(self._phrases) > _CACHED_PHRASES:
+                self._phrases.clear()
+            if new := sorted(set(texts) - self._phrases.keys()):
+                vectors = self._model.encode(
+                    new, normalize_embeddings=True, show_progress_bar=False
+                )
+                self._phrases.update(zip(new, vectors, strict=True))
+            return np.stack([self._phrases[text] for text in texts])
+
+    def tokens_of(self, texts: Sequence[str]) -> list[Floats]:
+        """For each text, a vector for each of its tokens."""
+        with _IN_USE:
+            found = self._model.encode(
+                list(texts), output_value="token_embeddings", show_progress_bar=False
+            )
+        return [vectors.float().numpy() for vectors in found]
+
+
+def chosen_encoder() -> str:
+    return os.environ.get(SETTING) or DEFAULT
+
+
+def open_encoder(name: str) -> Encoder:
+    with _IN_USE:
+        return _loaded(name)
+
+
+@cache
+def _loaded(name: str) -> Encoder:
+    try:
+        from sentence_transformers import SentenceTransformer
+        from transformers.utils.logging import disable_progress_bar
+    except ImportError as error:
+        raise UsageError(
+            "Questions in words need the text extra. Run `pip install 'kgplugin[text]'`."
+        ) from error
+    disable_progress_bar()
+    for is_local in (True, False):  # a copy that is here already needs no network
+        try:
+            return Encoder(name, SentenceTransformer(name, device="cpu", local_files_only=is_local))
+        except (OSError, ValueError) as error:
+            fault = str(error).partition("\n")[0]
+    raise UsageError(
+        f"The sentence encoder {name!r} could not be loaded ({fault}). Connect to the model hub "
+        f"once, or set {SETTING} to a folder that holds it."
+    )

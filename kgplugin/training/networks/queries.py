@@ -1,0 +1,138 @@
+"""Trains a query embedding on queries that are sampled while the step before is computed."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import count
+from typing import cast
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import softplus
+
+from kgplugin.algebra.online import Drawn, OnlineSampler
+from kgplugin.algebra.shapes import SHAPES
+from kgplugin.algebra.subgraphs import Masked
+from kgplugin.algebra.trees import Tree
+from kgplugin.arrays import Floats, Ints
+from kgplugin.models.networks.kinds import QuerySettings, TransformerSettings
+from kgplugin.models.networks.network import Network, beside, rows_of
+from kgplugin.models.networks.query_embeddings import QueryNetwork
+from kgplugin.models.networks.transformer import KgTransformer
+from kgplugin.training.learner import AVERAGE_POWER
+from kgplugin.training.networks.learner import NetworkLearner
+from kgplugin.training.optimiser import RowAdagrad
+from kgplugin.training.sampling import SharedNegatives
+from kgplugin.training.softmax import has_bfloat16
+
+_TURNS = ["1p", "2p", "2i", "1p", "3i", "3p", "1p", "2i"]
+_NEGATIONS = ["2in", "3in", "inp", "pin", "pni"]  # one after each round of turns
+_NEVER = np.float32(-1e4)
+
+
+@dataclass(frozen=True)
+class QueryBatch:
+    asked: Tree | Masked
+    answers: Ints
+    candidates: Ints
+    offsets: Floats  # [queries, candidates]: undoes the sampling, and hides the true answers
+    rng: np.random.Generator
+
+
+class QueryLearner(NetworkLearner):
+    """The table of entities has roles of its own, and learns by Adagrad on the rows touched."""
+
+    settings: QuerySettings
+    network: QueryNetwork
+    most_steps_a_round = 500
+
+    def _initial(self) -> dict[str, Tensor]:
+        tensors = super()._initial()
+        for name, _ in self.network.named_buffers():
+            table = tensors.pop(f"fixed.{name}")
+            tensors |= {f"{role}.{name}": table.clone() for role in ("current", "average", "kept")}
+            tensors[f"squares.{name}"] = torch.zeros_like(table)
+        return tensors
+
+    def batches(self, first: int) -> Iterator[QueryBatch]:
+        settings, arcs = self.settings, self._reading.arcs
+        sampler, rng = OnlineSampler(arcs), np.random.default_rng(settings.seed)
+        negatives = SharedNegatives(arcs.degrees, settings.negatives, rng)
+        for number in count(first):
+            rng = np.random.default_rng([settings.seed, number])
+            candidates, bias = negatives.draw(rng)
+            asked: Tree | Masked
+            if sample := self._pretraining(number, rng):
+                (asked, answers), true = sample, np.zeros(len(candidates), bool)
+            else:
+                drawn = self._queries(sampler, number, rng)
+                asked, answers, true = (
+                    drawn.tree,
+                    drawn.answers,
+                    sampler.true_among(drawn, candidates),
+                )
+            offsets = np.where(true | (answers[:, None] == candidates), _NEVER, bias)
+            yield QueryBatch(asked, answers, candidates, offsets, rng)
+
+    def _pretraining(self, number: int, rng: np.random.Generator) -> tuple[Masked, Ints] | None:
+        return None
+
+    def _queries(self, sampler: OnlineSampler, number: int, rng: np.random.Generator) -> Drawn:
+        abilities, size = self.settings.abilities, self.settings.batch
+        round_, turn = divmod(number, len(_TURNS) + abilities.negates)
+        shape = SHAPES[[*_TURNS, _NEGATIONS[round_ % len(_NEGATIONS)]][turn]]
+        drawn = sampler.draw(shape, size, rng)
+        return drawn if len(drawn.answers) else sampler.draw(SHAPES["1p"], size, rng)
+
+    def steps(self, first: int) -> Iterator[int]:
+        batches, tensors = self.batches(int(self.tensors["steps"])), self.tensors
+        table = RowAdagrad(
+            tensors["current.table"], tensors["squares.table"], self.settings.table_rate, 0, False
+        )
+        with ThreadPoolExecutor(1) as sampling:
+            coming = sampling.submit(next, batches)
+            while True:
+                batch, coming = coming.result(), sampling.submit(next, batches)
+                with self._stepping(batch.rng):
+                    table.step(*self._backward(batch), penalised=0)
+                yield len(batch.answers)
+
+    def _backward(self, batch: QueryBatch) -> tuple[Ints, Tensor]:
+        """The entities touched, and their gradients."""
+        network, asked, read = self.network, batch.asked, list[tuple[Ints, Tensor]]()
+
+        def rows(entities: Ints) -> Tensor:
+            read.append((entities, rows_of(network.table, entities.copy()).requires_grad_()))
+            return read[-1][1]
+
+        with torch.autocast(self._device.type, torch.bfloat16, has_bfloat16(self._device)):
+            if isinstance(asked, Masked):
+                queries = cast(KgTransformer, network).fill(asked, rows)
+            else:
+                queries = network.embed(asked, rows, self._reading)
+        keys = network.keys(rows(np.append(batch.answers, batch.candidates)))
+        own = network.logits(queries, keys[: len(queries)], paired=True)
+        others, offsets = network.logits(queries, keys[len(queries) :]), beside(own, batch.offsets)
+        losses = softplus((others + offsets).logsumexp(dim=1) - own)
+        if isinstance(asked, Masked):  # a sample has other true fillers, which are not hidden
+            smoothing = cast(TransformerSettings, self.settings).smoothing
+            losses = losses + smoothing * (own - (others * offsets.softmax(dim=1)).sum(dim=1))
+        losses.sum().backward()
+        gradients = [looked_up.grad for _, looked_up in read if looked_up.grad is not None]
+        return np.concatenate([entities for entities, _ in read]), torch.cat(gradients)
+
+    def _load(self, role: str) -> Network:
+        for name, _ in list(self.network.named_buffers()):
+            setattr(self.network, name, self.tensors[f"{role}.{name}"])
+        return super()._load(role)
+
+    def average(self, share: float) -> None:
+        weight = 1 - (1 - share) ** (2 * AVERAGE_POWER)
+        for name, _ in self.network.named_buffers():
+            self.tensors[f"average.{name}"].lerp_(self.tensors[f"current.{name}"], weight)
+
+    def copy(self, source: str, target: str) -> None:
+        super().copy(source, target)
+        for name, _ in self.network.named_buffers():
+            super().copy(f"{source}.{name}", f"{target}.{name}")
