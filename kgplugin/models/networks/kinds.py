@@ -176,9 +176,9 @@ class TransformerSettings(QuerySettings):
         return Abilities(depth=self.layers // 2, fills_in=True)
 
 
-PUBLISHED_TRANSFORMER = {"dim": 1024, "width": 1024, "layers": 8, "heads": 8, "experts": 32}
+PUBLISHED_TRANSFORMER: dict[str, float] = {"dim": 1024, "width": 1024, "layers": 8, "heads": 8}
 PUBLISHED_TRANSFORMER |= {"dropout": 0.1, "rate": 1e-4, "batch": 1024, "negatives": 16_384}
-PUBLISHED_TRANSFORMER |= {"warm": 0, "dense": 10, "small": 20}
+PUBLISHED_TRANSFORMER |= {"experts": 32, "warm": 0, "dense": 10, "small": 20}
 
 
 NETWORKS: dict[str, type[NetworkSettings]] = {
