@@ -66,6 +66,7 @@ def test_the_main_job_on_movies(cli, neo4j, data):
     }
 
 
+@pytest.mark.slow
 def test_the_main_job_on_fb15k237(cli, neo4j, data):
     neo4j.load_triples(data / "fb15k-237/train.tsv.gz")
     query = (

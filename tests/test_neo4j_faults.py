@@ -170,6 +170,7 @@ def test_a_wrong_password_is_tried_once(ws, neo4j, monkeypatch):
 
 
 @pytest.mark.usefixtures("java")
+@pytest.mark.slow
 def test_tls_a_named_database_little_memory_an_allowlist_and_a_restart_as_read_only(
     ws, tmp_path, monkeypatch
 ):

@@ -152,6 +152,9 @@ def test_an_older_model_follows_a_new_snapshot_by_id(world, world_file, save):
     after = world.predict("Colombia", "language")
     assert [row["tail"] for row in after] == [row["tail"] for row in before]
     assert "1 of the graph's 578 links" in after.notes[0]
+    with pytest.raises(UnknownNameError, match="whose relations are all new to it"):
+        world.predict("AAA", "language")
+    world.sync(world_file, save("extra.ttl", f"@prefix : <{WORLD}> . :AAA :borders :Peru ."))
     with pytest.raises(UnknownNameError, match="new entities at once: auto, rules, nbfnet"):
         world.predict("AAA", "language")
 

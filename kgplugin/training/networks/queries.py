@@ -15,7 +15,7 @@ from kgplugin.algebra.online import Drawn, OnlineSampler
 from kgplugin.algebra.shapes import SHAPES
 from kgplugin.algebra.subgraphs import Masked
 from kgplugin.algebra.trees import Tree
-from kgplugin.arrays import Floats, Ints
+from kgplugin.arrays import Bools, Floats, Ints, matches
 from kgplugin.models.networks.kinds import QuerySettings, TransformerSettings
 from kgplugin.models.networks.network import Network, beside, rows_of
 from kgplugin.models.networks.query_embeddings import QueryNetwork
@@ -28,7 +28,7 @@ from kgplugin.training.softmax import has_bfloat16
 
 _TURNS = ["1p", "2p", "2i", "1p", "3i", "3p", "1p", "2i"]
 _NEGATIONS = ["2in", "3in", "inp", "pin", "pni"]  # one after each round of turns
-_NEVER = np.float32(-1e4)
+_NEVER = -1e4
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,8 @@ class QueryBatch:
     asked: Tree | Masked
     answers: Ints
     candidates: Ints
-    offsets: Floats  # [queries, candidates]: undoes the sampling, and hides the true answers
+    bias: Floats  # undoes the sampling of the candidates
+    true: Bools  # [queries, candidates]: the answers among them
     rng: np.random.Generator
 
 
@@ -64,16 +65,14 @@ class QueryLearner(NetworkLearner):
             candidates, bias = negatives.draw(rng)
             asked: Tree | Masked
             if sample := self._pretraining(number, rng):
-                (asked, answers), true = sample, np.zeros(len(candidates), bool)
+                asked, answers = sample
+                true = np.zeros((len(answers), len(candidates)), bool)
             else:
                 drawn = self._queries(sampler, number, rng)
-                asked, answers, true = (
-                    drawn.tree,
-                    drawn.answers,
-                    sampler.true_among(drawn, candidates),
-                )
-            offsets = np.where(true | (answers[:, None] == candidates), _NEVER, bias)
-            yield QueryBatch(asked, answers, candidates, offsets, rng)
+                asked, answers = drawn.tree, drawn.answers
+                true = sampler.true_among(drawn, candidates)
+            true[matches(candidates, answers)] = True
+            yield QueryBatch(asked, answers, candidates, bias, true, rng)
 
     def _pretraining(self, number: int, rng: np.random.Generator) -> tuple[Masked, Ints] | None:
         return None
@@ -113,7 +112,8 @@ class QueryLearner(NetworkLearner):
                 queries = network.embed(asked, rows, self._reading)
         keys = network.keys(rows(np.append(batch.answers, batch.candidates)))
         own = network.logits(queries, keys[: len(queries)], paired=True)
-        others, offsets = network.logits(queries, keys[len(queries) :]), beside(own, batch.offsets)
+        others = network.logits(queries, keys[len(queries) :])
+        offsets = torch.add(beside(own, batch.bias), beside(own, batch.true), alpha=_NEVER)
         losses = softplus((others + offsets).logsumexp(dim=1) - own)
         if isinstance(asked, Masked):  # a sample has other true fillers, which are not hidden
             smoothing = cast(TransformerSettings, self.settings).smoothing
