@@ -91,10 +91,13 @@ class _Growth:
     def _guessed(self, goals: Sequence[Goal]) -> list[Goal]:
         return [goal for goal in goals if not is_exact(self.searcher.joiner.run, goal)]
 
+    def _exact(self, goals: Sequence[Goal]) -> list[Goal]:
+        return [goal for goal in goals if is_exact(self.searcher.joiner.run, goal)]
+
     def allowed(self, name: str, goals: Sequence[Goal]) -> Ints | None:
         if name in self.known.columns:
             return self.known[name]
-        exact = [goal for goal in goals if goal not in self._guessed(goals)]
+        exact = self._exact(goals)
         found = domain(self.searcher.joiner, name, goals, exact, self.known, frozenset())
         return None if found is None else distinct(found)
 
@@ -104,10 +107,9 @@ class _Growth:
 
     def target(self, goals: list[Goal], wanted: Names) -> str:
         """The one end of a guessed link that the result depends on."""
-        guessed = self._guessed(goals)
+        guessed, exact = self._guessed(goals), self._exact(goals)
         links = [part for part in everything_in(tuple(guessed)) if isinstance(part, Link)]
         ends, shown = {name for link in links for name in link.ends}, set(wanted)
-        exact = [goal for goal in goals if goal not in guessed]
         while (
             more := {n for g in exact if not g.names.isdisjoint(shown - ends) for n in g.names}
             - shown
@@ -177,8 +179,7 @@ class _Growth:
     def _inner(self, inner: Sequence[Goal], name: str, goals: list[Goal], above: Names) -> Tree:
         """Of a nested pattern, which sees the exact goals around it."""
         own = flattened(inner)
-        around = [goal for goal in goals if goal not in self._guessed(goals)]
-        tree = self._tree(name, [*own, *around], above)
+        tree = self._tree(name, [*own, *self._exact(goals)], above)
         self._require_used(own)
         return tree
 
