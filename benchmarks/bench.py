@@ -36,7 +36,7 @@ class Bench:
         return self.workspace.train(kind, device="cpu", **options)
 
     @cached_property
-    def _peers_python(self):
+    def peers_python(self):
         environment, uv = HERE / ".peers", [sys.executable, "-m", "uv", "--quiet"]
         if not environment.exists():
             subprocess.run([*uv, "venv", "--python", sys.executable, environment], check=True)
@@ -50,7 +50,7 @@ class Bench:
         return python
 
     def peer(self, name, *arguments):
-        command = [self._peers_python, HERE / f"peers/with_{name}.py", *map(str, arguments)]
+        command = [self.peers_python, HERE / f"peers/with_{name}.py", *map(str, arguments)]
         result = subprocess.run(command, capture_output=True, text=True)
         if result.returncode:
             sys.exit(f"{name} failed:\n{result.stderr}")

@@ -8,16 +8,18 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from torch.nn.functional import binary_cross_entropy
 
 from kgplugin.evaluation.sampled import average_precision
 from kgplugin.graph.arcs import Arcs
-from kgplugin.models.networks.cycles import FAR, Bases
+from kgplugin.models.networks.cycles import Bases
 from kgplugin.models.networks.kinds import CbgnnSettings
 from kgplugin.models.networks.network import rows_of, sum_rows
 from kgplugin.models.networks.roots import root_orders
+from kgplugin.training.torch_state import rough_products
 
 TRAINING, OBSERVED, TEST = range(3)
-EPOCHS, LONGEST_PATH = 50, 22
+EPOCHS, LONGEST_PATH = 100, 22
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,20 @@ def corrupted(links, parts, old, rng):
     return false
 
 
-def published_auc_pr(training, observed, test, bases, length, dropout):
+def sequences(cycles, length, padding, is_unordered):
+    """[ways, length, cycles]: each way round, ending with the link's relation, and cut from the
+    front. For NELL-995 a step has no direction, and the ways are the rotations."""
+    places, lengths = np.arange(length), cycles.lengths[:, None]
+    there = cycles.steps[:, :length]
+    back = np.take_along_axis(cycles.steps, (lengths - 1 - places).clip(0), axis=1) ^ 1
+    ways = [
+        np.select([places < lengths, places == lengths], [steps, own[:, None]], padding).T
+        for steps, own in ((there, 2 * cycles.relations + 1), (back, 2 * cycles.relations))
+    ]
+    return np.stack([np.roll(ways[0] & ~1, n, 0) for n in places] if is_unordered else ways)
+
+
+def published_auc_pr(training, observed, test, bases, length, dropout, is_unordered):
     """At the epoch that is best on the observed inference graph. Also that of tree counts alone."""
     (links, parts, old), rng = coded(training, observed, test), np.random.default_rng(0)
     sizes, count = (links[:, ::2].max() + 1, links[:, 1].max() + 1), len(links)
@@ -63,11 +78,8 @@ def published_auc_pr(training, observed, test, bases, length, dropout):
     orders, false = root_orders(arcs, bases, True, 0), corrupted(links, parts, old, rng)
     graph = WithFalseLinks(arcs, orders, LONGEST_PATH, false)
     cycles, closers = graph.basis_cycles()
-    cut = cycles._replace(  # the published cut drops the link's own relation, which marks it long
-        lengths=np.where(cycles.lengths < length, cycles.lengths, FAR),
-        steps=cycles.steps[:, : length - 1],
-        sizes=0 * cycles.sizes[:, :length],
-    )
+    tokens = sequences(cycles, length, 2 * sizes[1], is_unordered)
+    tokens, kinds = np.unique(tokens, axis=2, return_inverse=True)
     on, places = np.nonzero(cycles.edges >= 0)
     members = np.append(np.arange(len(closers)), on)
     cells = np.append(closers[:, 1], graph.trees.links[cycles.edges[on, places]])
@@ -78,8 +90,13 @@ def published_auc_pr(training, observed, test, bases, length, dropout):
     torch.manual_seed(0)
     network = CbgnnSettings(kind="cbgnn", dropout=dropout, degrees=False).build(*sizes)
 
+    def read(way):
+        inputs = rows_of(network.encoder.tokens, way.ravel()).unflatten(0, way.shape)
+        return torch.cat(network.encoder.lstm(inputs)[1]).transpose(0, 1).flatten(1)
+
     def confidences():
-        hidden = network.first(sum_rows(network.dropout(network.encoder(cut)), *edges)).relu()
+        features = rows_of(sum(map(read, tokens)) / (length if is_unordered else 1), kinds.ravel())
+        hidden = network.first(sum_rows(network.dropout(features), *edges)).relu()
         logits = network.head(network.second(sum_rows(network.dropout(hidden), *edges)))[:, 0]
         highest = torch.zeros(bases * 2 * count).scatter_reduce(
             0, cells, rows_of(logits, members), "amax", include_self=False
@@ -94,8 +111,8 @@ def published_auc_pr(training, observed, test, bases, length, dropout):
     seen = []
     for epoch in range(1, EPOCHS + 1):
         network.train().zero_grad()
-        loss = torch.nn.functional.binary_cross_entropy(confidences()[trained], labels[trained])
-        loss.backward()
+        with rough_products(torch.device("cpu"), True):
+            binary_cross_entropy(confidences()[trained], labels[trained]).backward()
         optimiser.step()
         if epoch % 5 == 0:
             with torch.no_grad():

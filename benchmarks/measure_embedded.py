@@ -27,8 +27,7 @@ from kgplugin.graph.adjacency import both_directions
 from kgplugin.graph.arcs import Arcs
 from kgplugin.graph.names import Names
 from kgplugin.options import TrainOptions
-from kgplugin.training.networks.queries import QueryLearner
-from kgplugin.training.networks.transformer import TransformerLearner
+from kgplugin.training.run import learner_class
 from kgplugin.training.settings import choose
 from measure_blend import row, trained
 from measure_inductive import side_by_side
@@ -168,8 +167,7 @@ def ablations(bench):
 def learner_of(links, kind, **settings):
     sizes = int(links[:, ::2].max()) + 1, int(links[:, 1].max()) + 1
     chosen = choose(TrainOptions(model=kind, settings=settings), len(links), *sizes)
-    learner = TransformerLearner if kind == "kgtransformer" else QueryLearner
-    return learner(chosen, links, sizes, {}, torch.device("cpu"))
+    return learner_class(chosen)(chosen, links, sizes, {}, torch.device("cpu"))
 
 
 def each_takes(steps):

@@ -27,7 +27,11 @@ from measure_blend import row, triples
 
 FAMILIES = ("wn18rr", "fb237", "nell")
 GRAIL = [f"grail/{family}_v{version}" for family in FAMILIES for version in (1, 2, 3, 4)]
-PUBLISHED_CBGNN = {"wn18rr": (20, 5, 0.2), "fb237": (20, 5, 0.2), "nell": (30, 3, 0)}
+PUBLISHED_CBGNN = {
+    "wn18rr": (20, 5, 0.2, False),
+    "fb237": (20, 5, 0.2, False),
+    "nell": (30, 3, 0, True),
+}
 TIME, LONGER = "3m", "5m"
 NEWCOMERS, THEIR_LINKS = 300, 3
 

@@ -61,7 +61,7 @@ def biggraph_mrr(graph, out):
     ]
     relations = np.stack(sides, axis=1)[order(graph.relations, "dynamic_rel_names.json")]
     model = Embedding(
-        SCORERS["complex"],
+        SCORERS["complex"](DIM),
         entities[order(graph.entities, "entity_names_all_0.json")],
         relations.reshape(-1, DIM),
         np.ones(len(graph.entities), bool),

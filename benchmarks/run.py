@@ -18,6 +18,7 @@ import measure_blend
 import measure_changes
 import measure_embedded
 import measure_inductive
+import measure_kinds
 import measure_models
 import measure_queries
 import measure_questions
@@ -37,6 +38,10 @@ MEASUREMENTS = {
     "products": measure_models.product_share,
     "distance": measure_models.distance_training,
     "rank": measure_models.ranking,
+    **for_each(measure_kinds.TIMES, measure_kinds.kinds),
+    "published": measure_kinds.published,
+    "rates": measure_kinds.rates,
+    "align": measure_kinds.align,
     "ntriples": measure_stores.ntriples,
     "neo4j": measure_stores.neo4j_sync,
     "write": measure_stores.neo4j_write,

@@ -13,6 +13,7 @@ from kgplugin_connectors.errors import (
 )
 
 if TYPE_CHECKING:
+    from kgplugin.models.scorers import Scorer, dot, euclidean, manhattan, register
     from kgplugin.results import Node, Report, Rows, Solutions
     from kgplugin.workspace import Workspace
 
@@ -22,18 +23,24 @@ __all__ = [
     "QueryError",
     "Report",
     "Rows",
+    "Scorer",
     "Solutions",
     "SourceError",
     "UnknownNameError",
     "UsageError",
     "Workspace",
     "WorkspaceError",
+    "dot",
+    "euclidean",
+    "manhattan",
+    "register",
 ]
 
 # Loaded on first use, so that `kgplugin --help` starts at once.
 _LAZY = {
     "Workspace": "workspace",
     **dict.fromkeys(["Node", "Report", "Rows", "Solutions"], "results"),
+    **dict.fromkeys(["Scorer", "dot", "euclidean", "manhattan", "register"], "models.scorers"),
 }
 
 

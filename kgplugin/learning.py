@@ -45,7 +45,7 @@ def train(home: Home, options: TrainOptions, started: float, on_progress: OnProg
         return report
     from kgplugin.training import job
     from kgplugin.training.settings import check_training
-    from kgplugin.training.threads import threads_for
+    from kgplugin.training.torch_state import threads_for
     from kgplugin.training.updating import Update
 
     check_training(options)

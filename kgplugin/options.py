@@ -1,18 +1,19 @@
 """The options of each verb, checked once for Python, the command line and YAML."""
 
 import json
+import math
 import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-import yaml
 from pydantic import (
     AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
     Field,
+    StrictBool,
     ValidationError,
     model_validator,
 )
@@ -23,7 +24,7 @@ from kgplugin_connectors.errors import UsageError, suggestion
 from kgplugin_connectors.records import PATIENCE_SECONDS
 
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600}
-_MOST_YAML_BYTES = 100_000
+_HITS = [1, 3, 5, 10]
 _NUMBER = r"\d+(?:\.\d+)?"
 
 
@@ -79,6 +80,8 @@ Count = Annotated[int, Field(ge=1)]
 Probability = Annotated[float, Field(ge=0, le=1)]
 Seconds = Annotated[Annotated[float, Field(gt=0)], BeforeValidator(_seconds)]
 Links = Annotated[list[tuple[str, str, str]], Field(min_length=1, max_length=10_000)]
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
+Seed = Annotated[int, Field(ge=0, lt=2**63)]
 Texts = Annotated[list[str], BeforeValidator(_listed)]
 
 
@@ -143,19 +146,21 @@ class SyncOptions(ReadOptions):
 
 class TrainOptions(Options):
     model: str = "auto"
-    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")] | None = None
+    name: Name | None = None
     time: Seconds | None = None
     epochs: Count | None = None
     dim: Annotated[int, Field(ge=2, le=16_384)] | None = None
     negatives: Count | None = None
-    seed: Annotated[int, Field(ge=0, lt=2**63)] | None = None
+    seed: Seed | None = None
     device: str = "auto"
     resume: bool = False
     relation: Texts = []
     holdout: Annotated[float, Field(gt=0, le=0.3)] | None = None
     split_by: str | None = None
     update: bool = False
-    settings: Annotated[dict[str, bool | int | float | str], BeforeValidator(_assigned)] = {}
+    settings: Annotated[
+        dict[str, bool | int | float | str | list[int | float]], BeforeValidator(_assigned)
+    ] = {}
 
     @model_validator(mode="after")
     def _one_way_to_go_on(self) -> "TrainOptions":
@@ -168,6 +173,62 @@ class TrainOptions(Options):
         return self.model_dump(
             exclude_defaults=True, exclude={"name", "device", "resume", "update"}
         )
+
+
+class Range(Options):
+    low: Annotated[int | float, BeforeValidator(_typed)]
+    high: Annotated[int | float, BeforeValidator(_typed)]
+    log: bool = False
+    step: Count = 1
+
+    @model_validator(mode="after")
+    def _rises(self) -> "Range":
+        if not (0 if self.log else -math.inf) < self.low <= self.high < math.inf:
+            raise ValueError("low must be at most high and, with log, above 0. Correct them.")
+        if self.step > 1 and (self.log or not isinstance(self.low + self.high, int)):
+            raise ValueError("step goes with whole numbers, and without log. Leave it out.")
+        return self
+
+
+def _range_or_list(value: Any) -> Any:
+    return check(Range, value, "space") if isinstance(value, dict) else value
+
+
+Value = Annotated[StrictBool | int | float | str, BeforeValidator(_typed)]
+Values = Annotated[list[Value], Field(min_length=1, max_length=1000)]
+
+
+class TuneOptions(Options):
+    models: Annotated[Texts, Field(min_length=1)] = ["complex"]
+    name: Name = "tuned"
+    time: Seconds | None = None
+    trials: Count | None = None
+    trial_time: Seconds | None = None
+    space: dict[str, Annotated[Values | Range, BeforeValidator(_range_or_list)]] = {}
+    grid: dict[str, Values] = {}
+    fixed: Annotated[dict[str, Any], BeforeValidator(_assigned)] = {}
+    seed: Seed = 0
+    device: str = "auto"
+    resume: bool = False
+
+
+class AlignOptions(Options):
+    top: Annotated[int, Field(ge=1, le=20)] | None = None
+    min_score: Probability | None = None
+    relation: Annotated[str, Field(min_length=1)] | None = None
+    seed: Seed = 0
+    write: bool = False
+    dry_run: bool = False
+    materialize: bool = False
+    to: str | None = None
+
+    @model_validator(mode="after")
+    def _writes_one_to_one(self) -> "AlignOptions":
+        if self.write and self.top:
+            raise ValueError("--write takes the one-to-one matching. Leave out --top.")
+        if not self.write and (self.dry_run or self.materialize or self.to):
+            raise ValueError("--dry-run, --materialize and --to concern --write. Add that.")
+        return self
 
 
 Beam = Annotated[int, Field(ge=1, le=100_000)]
@@ -187,9 +248,20 @@ class EvaluateOptions(Options):
     count: Count | None = None
     beam: Beam | None = None
     cqd: TNorm | None = None
+    metrics: bool = False
+    ties: Literal["realistic", "optimistic", "pessimistic"] = "realistic"
+    average: Literal["micro", "macro"] = "micro"
+    hits: Annotated[list[Count], BeforeValidator(_listed), Field(max_length=100)] = _HITS
+    rivals: Annotated[int, Field(ge=1, le=10_000)] | None = None
+    classification: bool = False
 
     @model_validator(mode="after")
     def _links_or_queries(self) -> "EvaluateOptions":
+        shaping = self.ties, self.average, self.hits, self.rivals
+        if not self.metrics and shaping != ("realistic", "micro", _HITS, None):
+            raise ValueError("--ties, --average, --hits and --rivals shape --metrics. Add that.")
+        if self.queries and (self.metrics or self.classification):
+            raise ValueError("--queries goes with neither --metrics nor --classification.")
         if self.queries and (self.on or self.relation or self.report or self.parts or self.sampled):
             raise ValueError(
                 "--queries goes with none of --on, --relation, --report, --parts and --sampled."
@@ -265,22 +337,6 @@ class ChosenLinks(Options):
     links: Links
 
 
-class Job(Options):
-    """A YAML file for `run`. Links are written only if it has a `write` key."""
-
-    sync: SyncOptions
-    train: TrainOptions | None = TrainOptions()
-    evaluate: EvaluateOptions | None = EvaluateOptions()
-    write: WriteOptions | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _switches(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            return given
-        return {k: None if v is False else {} if v is None else v for k, v in given.items()}
-
-
 Checked = TypeVar("Checked", bound=Options)
 
 
@@ -305,29 +361,3 @@ def described(fault: Mapping[str, Any], where: str = "") -> str:
         cause = f"{cause[0].lower()}{cause[1:]}, not {fault['input']!r:.80}"
     message = ": ".join(filter(None, [where, place, cause]))
     return message if message.endswith((".", "?")) else f"{message}."
-
-
-def read_job(path: Path) -> Job:
-    try:
-        if path.stat().st_size > _MOST_YAML_BYTES:
-            raise UsageError(
-                f"{path} is over {_MOST_YAML_BYTES:,} bytes. Name the job's YAML file."
-            )
-        text = path.read_bytes()
-        _refuse_repeats(yaml.compose(text, yaml.SafeLoader), path)
-        return check(Job, yaml.safe_load(text), str(path))
-    except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror}. Name the job's file.") from error
-    except (yaml.YAMLError, RecursionError, ValueError) as error:
-        raise UsageError(f"{path} is not valid YAML. Correct it:\n{error}") from error
-
-
-def _refuse_repeats(root: yaml.Node | None, path: Path) -> None:
-    """YAML would keep the last of two equal keys, and drop the other's settings in silence."""
-    sections = [root, *(v for _, v in root.value)] if isinstance(root, yaml.MappingNode) else []
-    for section in sections:
-        keys = [key for key, _ in section.value] if isinstance(section, yaml.MappingNode) else []
-        for position, key in enumerate(keys):
-            if any(key.value == earlier.value for earlier in keys[:position]):
-                line = key.start_mark.line + 1
-                raise UsageError(f"{path}, line {line}: {key.value!r} appears twice. Keep one.")

@@ -5,8 +5,10 @@ from hypothesis import strategies as st
 
 from helpers import TablePredictor, graph_of, small_graphs, tsv
 from kgplugin import Error, WorkspaceError, arrays
-from kgplugin.evaluation.ranks import filtered_ranks
+from kgplugin.evaluation.metrics import rank_metrics
+from kgplugin.evaluation.ranks import best_and_worst_ranks, filtered_ranks
 from kgplugin.evaluation.report import metrics
+from kgplugin.graph.adjacency import Adjacency
 
 
 def slow_rank(scores, target, others):
@@ -100,3 +102,36 @@ def test_random_links_evaluate_at_chance_and_nothing_is_written(ws, save):
         ws.evaluate()["mrr"] < 0.05
     )  # chance is 0.02; weights that saw the test links score far more
     assert ws.write(dry_run=True) == []
+
+
+def test_the_metrics_of_a_known_case():
+    """Scores of .9, .5, .5, .5 and .1, where the answer has .5."""
+    table = np.tile([0.9, 0.5, 0.5, 0.5, 0.1], (5, 2, 1))
+    link = np.array([[0, 0, 2]])
+    best, worst = best_and_worst_ranks(TablePredictor(table), link, Adjacency(link, 5, 1))[:, 0]
+    assert (best, worst) == (2, 4)
+    found = rank_metrics(np.array([2.0]), np.array([5]), np.ones(1), [5])
+    assert found["z_arithmetic_mean_rank"] == pytest.approx((3 - 2) / 2**0.5)
+    assert found["z_inverse_harmonic_mean_rank"] == pytest.approx(
+        (0.5 - 0.45667) / 0.08418**0.5, abs=1e-4
+    )
+    assert found["adjusted_hits_at_5"] is found["z_hits_at_5"] is None
+
+
+def test_evaluate_gives_every_metric_on_request(world, cli):
+    def mrr(**options):
+        rows = {row["metric"]: row for row in world.evaluate(metrics=True, **options)["metrics"]}
+        return rows["inverse_harmonic_mean_rank"]
+
+    plain = mrr()
+    assert plain["both"] == pytest.approx(world.evaluate()["mrr"])
+    assert plain["both"] == pytest.approx((plain["head"] + plain["tail"]) / 2)
+    assert mrr(ties="pessimistic")["both"] <= plain["both"] <= mrr(ties="optimistic")["both"]
+    assert mrr(rivals=3)["both"] > plain["both"]
+    report = cli.json(
+        "evaluate", "--metrics", "--hits", 2, "--average", "macro", "--classification"
+    )
+    assert "z_hits_at_2" in [row["metric"] for row in report["metrics"]]
+    assert 0.8 < report["classification"]["roc_auc"] <= 1
+    assert "median_rank" in cli("evaluate", "--metrics").stdout
+    assert "Add that" in cli("evaluate", "--ties", "optimistic", status=2).stderr

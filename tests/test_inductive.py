@@ -17,12 +17,9 @@ from kgplugin.evaluation.sampled import average_precision, sampled_metrics
 from kgplugin.graph.adjacency import Adjacency
 from kgplugin.models.catalogue import INDUCTIVE
 from kgplugin.models.networks import kinds
-from kgplugin.models.scorers import SCORERS
 from local_servers import service
 
-NETWORKS = [
-    kind for kind, its in kinds.NETWORKS.items() if not issubclass(its, kinds.QuerySettings)
-]
+NETWORKS = [kind for kind, its in kinds.NETWORKS.items() if its.family == "graph network"]
 QUICK = {
     "nbfnet": {"epochs": 4, "settings": {"nodes": 48, "layers": 3}},
     "cbgnn": {"epochs": 8, "dim": 8, "settings": {"bases": 4, "length": 4}},
@@ -134,7 +131,10 @@ def test_cbgnn_never_sees_a_label_and_explains_by_a_stored_cycle(trained, save):
 @pytest.mark.parametrize(
     ("kind", "settings"),
     [
-        *(("nodepiece", {"scorer": scorer}) for scorer in SCORERS),
+        *(
+            ("nodepiece", {"scorer": scorer})
+            for scorer in ("complex", "distmult", "transe", "rotate", "tucker", "pairre")
+        ),
         (
             "nodepiece",
             {"aggregator": "mlp", "selection": "random", "searcher": "bfs", "anchors": 9},

@@ -1,7 +1,6 @@
 """Each fast path against its formula, written slowly."""
 
-import cmath
-import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,61 +8,47 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kgplugin.models.embedding import Embedding
 from kgplugin.models.scorers import SCORERS, dot, euclidean
-from kgplugin.training import softmax
+from kgplugin.options import TrainOptions
+from kgplugin.training import softmax, step
+from kgplugin.training.contests import Contests
+from kgplugin.training.learner import Learner
 from kgplugin.training.optimiser import RowAdagrad
 from kgplugin.training.sampling import SharedNegatives
+from kgplugin.training.settings import choose
 from kgplugin.training.softmax import Choice, exact_gradients, sampled_gradients
-from kgplugin.training.step import train_step
+
+LINKS = np.array([[0, 0, 1], [1, 2, 0], [0, 0, 5], [4, 1, 4]])
+WITHOUT_BATCH_NORM = [
+    kind for kind in SCORERS if kind not in ("tucker", "conve", "ermlpe", "fixed")
+]
 
 
-def numbers(reals):
-    return [complex(a, b) for a, b in zip(reals[::2], reals[1::2], strict=True)]
-
-
-def each(*vectors):
-    return zip(*vectors, strict=True)
-
-
-FORMULAS = {
-    "complex": lambda *v: sum(h * r * t.conjugate() for h, r, t in each(*map(numbers, v))).real,
-    "distmult": lambda *v: sum(h * r * t for h, r, t in each(*v)),
-    "transe": lambda *v: -math.sqrt(sum((h + r - t) ** 2 for h, r, t in each(*v))),
-    "rotate": lambda *v: (
-        -math.hypot(
-            *(abs(h * cmath.exp(1j * cmath.phase(r)) - t) for h, r, t in each(*map(numbers, v)))
-        )
-    ),
-}
-
-
-def tables(kind, entities=7, relations=3, dim=6):
+def learner_of(kind, device="cpu", **settings):
+    settings |= {"dropout": 0} if "dropout" in SCORERS[kind].settings() else {}
+    chosen = choose(TrainOptions(model=kind, dim=8, settings=settings), 4, 7, 3)
+    chosen, tensors = replace(chosen, rate=0.1, n3=0.03), Learner.initial(chosen, 7, 3)
     generator = torch.Generator().manual_seed(0)
-    pair = [torch.randn(rows, dim, generator=generator) for rows in (entities, 2 * relations)]
-    SCORERS[kind].constrain(pair[1])
-    return pair
+    for table in ("entity", "relation"):
+        tensors[f"current.{table}"].normal_(generator=generator).mul_(0.5)
+        tensors[f"squares.{table}"].fill_(1)
+    learner = Learner(chosen, LINKS, {name: tensor.to(device) for name, tensor in tensors.items()})
+    learner.scorer.constrain(learner.tensors["current.relation"])
+    return learner
 
 
-@pytest.mark.parametrize("kind", SCORERS)
-def test_scores_equal_the_papers_formula(kind):
-    entities, relations = tables(kind)
-    model = Embedding(
-        SCORERS[kind], entities.numpy(), relations.numpy(), np.ones(7, bool), np.ones(3, bool)
+def tables_of(learner):
+    return [learner.tensors[f"current.{table}"].cpu().clone() for table in ("entity", "relation")]
+
+
+def take_step(learner, links=LINKS, negatives=7, seed=0):
+    rng, contests = (
+        np.random.default_rng(seed),
+        Contests(learner.recipe, LINKS, np.arange(7), negatives),
     )
-    heads, directed, rivals = np.array([0, 3, 6]), np.array([5, 0, 1]), np.array([4, 1])
-    expected = np.array(
-        [
-            [
-                FORMULAS[kind](entities[h].tolist(), relations[r].tolist(), t.tolist())
-                for t in entities
-            ]
-            for h, r in each(heads, directed)
-        ]
-    )
-    assert model.scores(heads, directed) == pytest.approx(expected, abs=1e-4)
-    paired = model.paired(heads[:1].repeat(2), directed[0], rivals)
-    assert paired == pytest.approx(expected[0, rivals], abs=1e-4)
+    contests.start_epoch(rng)
+    learner.step(links, contest := contests.draw(links, rng), rng)
+    return contest
 
 
 def problem(seed, queries, candidates, dim):
@@ -105,66 +90,81 @@ def test_bfloat16_products_stay_close():
         assert 0 < (rounded.rows - exact.rows).abs().max() < 0.1
 
 
-def slow_loss(kind, entities, relations, links, n3, relation_weight):
+def slow_loss(scorer, entities, relations, n3, relation_weight):
     """One-against-all cross entropy in both directions, N3, and relation prediction."""
-    scorer, loss = SCORERS[kind], 0
+    loss, nested = 0, (None, None) if scorer.by_relation or scorer.projects else (None,)
 
-    def score(h, r, t):
-        return scorer.compare(
-            scorer.query(entities[h][None], relations[r][None]), entities[t][None]
-        )[0, 0]
+    def scores(h, r):
+        query = scorer.query(entities[h][nested], relations[r][nested])
+        keys = scorer.project(scorer.key(entities), relations[r][nested])
+        return scorer.compare(query, keys).flatten()
 
     def cubes(row):
         return (row.reshape(-1, 2).norm(dim=1) if scorer.is_complex else row.abs()).pow(3).sum()
 
-    for head, relation, tail in links.tolist():
+    for head, relation, tail in LINKS.tolist():
         for h, r, t in ((head, 2 * relation, tail), (tail, 2 * relation + 1, head)):
-            loss -= torch.stack([score(h, r, e) for e in range(len(entities))]).log_softmax(0)[t]
+            loss -= scores(h, r).log_softmax(0)[t]
             loss += n3 * (cubes(entities[h]) + cubes(relations[r]) + cubes(entities[t]))
-        rivals = torch.stack([score(head, r, tail) for r in range(0, len(relations), 2)])
+        rivals = torch.stack([scores(head, r)[tail] for r in range(0, len(relations), 2)])
         loss -= relation_weight * rivals.log_softmax(0)[relation]
     return loss
 
 
-@pytest.mark.parametrize(("kind", "relation_weight"), [*((k, 0) for k in SCORERS), ("complex", 2)])
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        *((kind, {}) for kind in WITHOUT_BATCH_NORM),
+        ("complex", {"relation_weight": 2}),
+        ("complex", {"regime": "1-vs-all"}),
+        ("transe", {"norm": 1}),
+        ("pairre", {"norm": 1}),
+        ("rescal", {"optimiser": "Adagrad", "optimiser.initial_accumulator_value": 1}),
+        ("complex", {"optimiser": "Adagrad", "optimiser.initial_accumulator_value": 1}),
+    ],
+    ids=str,
+)
 @pytest.mark.parametrize(
     "device", ["cpu", "cpu without kernels", pytest.param("cuda", marks=pytest.mark.cuda)]
 )
-def test_a_step_is_adagrad_on_the_loss_written_slowly(kind, relation_weight, device, monkeypatch):
+def test_a_step_is_adagrad_on_the_loss_written_slowly(kind, settings, device, monkeypatch):
     if device == "cuda" and not torch.cuda.is_available():
         pytest.skip("no CUDA device")
     monkeypatch.setattr(softmax, "DRAWS", 10**6)
+    monkeypatch.setattr(step, "COSTLY_DRAWS", 10**6)
     monkeypatch.setattr(softmax, "has_bfloat16", lambda _: False)
     if device == "cpu without kernels":  # the route that CUDA takes
-        monkeypatch.setattr(RowAdagrad, "step", RowAdagrad.torch_step)
+        monkeypatch.setattr(RowAdagrad, "_fused_step", RowAdagrad.torch_step)
         monkeypatch.setattr(softmax, "sampled_gradients", lambda *a: exact_gradients(*a[:4], False))
-    scorer, links = SCORERS[kind], np.array([[0, 0, 1], [1, 2, 0], [0, 0, 5], [4, 1, 4]])
-    expected = [table.requires_grad_() for table in tables(kind)]
+    learner = learner_of(kind, device.split()[0], **settings)
+    scorer, expected = learner.scorer.hosted(), [t.requires_grad_() for t in tables_of(learner)]
     optimiser = torch.optim.Adagrad(expected, lr=0.1, initial_accumulator_value=1)
-    slow_loss(kind, *expected, links, 0.03, relation_weight).backward()
+    slow_loss(scorer, *expected, 0.03, settings.get("relation_weight", 0)).backward()
     optimiser.step()
     scorer.constrain(expected[1].data)
 
-    actual = [table.to(device.split()[0]) for table in tables(kind)]
-    entities, relations = (
-        RowAdagrad(table, torch.ones_like(table), 0.1, 0.03 * uses, scorer.is_complex)
-        for table, uses in each(actual, (2, 1))
-    )
+    take_step(learner)
+    for table, wanted in zip(tables_of(learner), expected, strict=True):
+        torch.testing.assert_close(table, wanted.detach(), atol=2e-4, rtol=0)
+
+
+def test_the_few_pairs_of_a_costly_comparison_give_an_unbiased_gradient():
     rng = np.random.default_rng(0)
-    everything = SharedNegatives(np.arange(7), 100, rng).draw(rng)
-    train_step(scorer, entities, relations, links, everything, relation_weight, rng)
-    for table, wanted in each(actual, expected):
-        torch.testing.assert_close(table.cpu(), wanted.detach(), atol=1e-4, rtol=0)
+    pulls = torch.from_numpy(rng.normal(size=(1, 30)) ** 3).float().expand(20_000, -1)
+    columns, weights = step._sampled(pulls, 4, rng)
+    estimates = torch.zeros(pulls.shape).scatter_add(1, torch.from_numpy(columns), weights)
+    assert (estimates != 0).sum(dim=1).max() <= 4
+    torch.testing.assert_close(estimates.mean(dim=0), pulls[0], atol=0.1, rtol=0)
 
 
 def test_a_step_leaves_untouched_rows_alone():
-    before, (entities, relations) = tables("complex"), tables("complex")
-    optimisers = (RowAdagrad(t, torch.zeros_like(t), 0.1, 0.1, True) for t in (entities, relations))
-    negatives = np.array([2]), np.zeros(1, np.float32)
-    links, rng = np.array([[0, 1, 1]]), np.random.default_rng(0)
-    train_step(SCORERS["complex"], *optimisers, links, negatives, 0, rng)
-    assert (entities != before[0]).any(1).nonzero().flatten().tolist() == [0, 1, 2]
-    assert (relations != before[1]).any(1).nonzero().flatten().tolist() == [2, 3]
+    before = tables_of(learner := learner_of("complex"))
+    (negative,) = take_step(learner, np.array([[0, 1, 1]]), negatives=1).entities[2:]
+    changed = [
+        (a != b).any(1).nonzero().flatten().tolist()
+        for a, b in zip(before, tables_of(learner), strict=True)
+    ]
+    assert changed == [sorted({0, 1, negative}), [2, 3]]
 
 
 def test_negatives_are_distinct_and_their_bias_undoes_the_sampling():

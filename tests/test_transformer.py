@@ -54,7 +54,7 @@ def slow_filled(network, graph):
 
     def told(vector, code):
         return (
-            SCORERS["complex"].query(vector[None], network.turns[[code]])[0]
+            SCORERS["complex"](0).query(vector[None], network.turns[[code]])[0]
             if network.is_warm
             else 0 * vector
         )

@@ -2,22 +2,33 @@
 
 import os
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from kgplugin_connectors import datasets
 from kgplugin_connectors.errors import SourceError, UsageError, suggestion
 from kgplugin_connectors.files import uncompressed_name, user_path
 from kgplugin_connectors.rdf import link_file, oxigraph
 from kgplugin_connectors.rdf.documents import SYNTAXES, RdfFile
 from kgplugin_connectors.rdf.rdflib_graph import RdflibGraph
-from kgplugin_connectors.records import PATIENCE_SECONDS, Origin, Reading, Sink, Source, Store
+from kgplugin_connectors.records import (
+    PATIENCE_SECONDS,
+    Batch,
+    Note,
+    Origin,
+    Reading,
+    Sink,
+    Source,
+    Store,
+)
 from kgplugin_connectors.sparql.sink import SparqlSink
 from kgplugin_connectors.tables.delimited import TABLE_ENDINGS
 from kgplugin_connectors.tables.folder import PARQUET, SplitFolder, table
 from kgplugin_connectors.tables.link_file import SEPARATORS, TableLinkFile
+from kgplugin_connectors.tables.pykeen_triples import PykeenTriples, is_pykeens
 from kgplugin_connectors.tables.typed import DataFrame
 
 _SECRET = re.compile(r"^[^/?#]*@|[?&;][\w.-]*(token|key|pass|pwd|secret|auth|sig)[\w.-]*=", re.I)
@@ -29,6 +40,8 @@ _NEO4J = {base + security for base in ("bolt", "neo4j") for security in ("", "+s
 def locate(location: str | os.PathLike[str], base: Path = Path()) -> Origin:
     """A location's kind and its absolute form. Relative paths start from `base`."""
     text = os.fspath(location)
+    if text.startswith(datasets.PREFIX):
+        return Origin("file", datasets.PREFIX + datasets.dataset_name(text))
     if text.startswith(_OXIGRAPH):
         folder = base / user_path(text.removeprefix(_OXIGRAPH))
         return Origin("oxigraph", f"{_OXIGRAPH}{folder.resolve()}")
@@ -77,10 +90,12 @@ def open_source(
         return DataFrame(source, reading)
     if hasattr(source, "namespace_manager"):
         return RdflibGraph(source, scope, reading.graphs)
+    if is_pykeens(source):
+        return PykeenTriples(source)
     if not isinstance(source, str | os.PathLike):
         raise UsageError(
             f"Cannot sync from a {type(source).__name__}. Give an address, a path, a DGL graph, "
-            "a pandas data frame or an rdflib graph."
+            "a pandas data frame, an rdflib graph, or a PyKEEN dataset."
         )
     origin = _as_synced(locate(source), previous)
     # The drivers are slow to import.
@@ -95,7 +110,21 @@ def open_source(
         return EndpointSource(origin.location, scope, reading, on_rows)
     if origin.kind == "oxigraph":
         return oxigraph.OxigraphSource(_folder(origin), scope, reading)
+    if origin.location.startswith(datasets.PREFIX):
+        name = datasets.dataset_name(origin.location)
+        credit = f"{name} is from {datasets.DATASETS[name].credit}, and stays under their terms."
+        return _Noted(_open_path(datasets.dataset_path(name, on_rows), scope, reading), credit)
     return _open_path(user_path(source), scope, reading)
+
+
+@dataclass(frozen=True)
+class _Noted:
+    source: Source
+    note: str
+
+    def read(self) -> Iterator[Batch]:
+        yield from self.source.read()
+        yield Note(self.note)
 
 
 def _open_path(path: Path, scope: str, reading: Reading) -> Source:

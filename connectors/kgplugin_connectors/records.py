@@ -10,6 +10,7 @@ BATCH_ROWS = 100_000
 DEFAULT_GRAPH = "default"
 PATIENCE_SECONDS = 120
 RUN_TAG = "_kg_run"  # the property that marks a relationship as materialized by a run
+VECTOR_PREFIX = "_kg_vector_"  # starts the name of a node's property that a model exported
 
 Column: TypeAlias = pa.Array  # strings, plain or dictionary-encoded
 Split: TypeAlias = Literal["train", "valid", "test"]

@@ -84,7 +84,8 @@ def table(rows: Rows, workspace: Workspace, explain: bool = False) -> Iterator[s
     texts = {value for row in shown for value in row.values() if isinstance(value, str)}
     names = (
         workspace.names(list(texts))
-        if rows.columns[0] not in ("model", "stage", "shape", "run")
+        if rows.columns[0] not in ("model", "stage", "shape", "run", "kind", "metric")
+        and workspace.has_graph
         else {}
     )
 
@@ -162,7 +163,7 @@ def report(fields: Mapping[str, Any], workspace: Workspace) -> Iterator[str]:
         if isinstance(value, Report):  # a step of `run`
             yield from (f"  {line}" for line in report(value, workspace))
             continue
-        shown = value[:_MOST_LISTED] if name == "by_relation" else value
+        shown = value[:_MOST_LISTED] if name in ("by_relation", "trials") else value
         yield from (f"  {line}" for line in table(Rows(shown, value.columns), workspace))
         if len(shown) < len(value):
             yield f"  and {len(value) - len(shown):,} more (see --format json, or --report)"

@@ -61,8 +61,8 @@ class Exam:
     def mrr(self, predictor: Predictor) -> float:
         return float((1 / filtered_ranks(predictor, self.test, self.known)).mean())
 
-    def report(self, predictor: Predictor) -> dict[str, Any]:
-        graph, ranks = self.graph, filtered_ranks(predictor, self.test, self.known)
+    def report(self, ranks: Doubles) -> dict[str, Any]:
+        graph = self.graph
         baseline = popularity_ranks(graph.index(self.seen), self.test, self.known)
         return metrics(ranks, len(graph.entities)) | {
             "baseline_mrr": float((1 / baseline).mean()),

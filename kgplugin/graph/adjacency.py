@@ -42,7 +42,12 @@ class Adjacency:
         )
         return owners, self._keys[positions] % self.entities
 
-    def counts(self, entities: Ints, directed: int) -> Ints:
+    def first_answers(self, entities: Ints, directed: Ints) -> Ints:
+        """Of questions that have one."""
+        first = self.question_keys(entities, directed) * self.entities
+        return self._keys[self._keys.searchsorted(first)] % self.entities
+
+    def counts(self, entities: Ints, directed: Ints | int) -> Ints:
         """How many answers each question has."""
         first = self.question_keys(entities, directed) * self.entities
         return self._keys.searchsorted(first + self.entities) - self._keys.searchsorted(first)

@@ -1,18 +1,19 @@
 """Embedding models: a table of entities, a table of directed relations, and a scorer."""
 
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from kgplugin.arrays import Bools, Floats, Ints
 from kgplugin.models.scorers import Array, Scorer
+from kgplugin.models.scorers.asking import Asked, Layout, taken
+from kgplugin.models.scorers.vectors import on_host, torch
 
+LAYERS = "layers."  # starts the names of a scorer's own weights
 _PAIRS_IN_CACHE = 128
-
-
-def on_host(array: Array) -> Floats:
-    hosted: Floats = array if isinstance(array, np.ndarray) else array.cpu().numpy()
-    return hosted
 
 
 @dataclass(frozen=True)
@@ -25,33 +26,66 @@ class Embedding:
     entities: Bools
     relations: Bools
 
+    @classmethod
+    def of(cls, scorer: Scorer, arrays: dict[str, Array]) -> "Embedding":
+        """From what `arrays` gave."""
+        layers = {name: arrays.pop(LAYERS + name) for name in scorer.weights()}
+        return cls(scorer.using(layers), **arrays)
+
     def scores(self, entities: Ints, directed: Ints) -> Floats:
-        queries = self.scorer.query(self.entity_table[entities], self.relation_table[directed])
-        return on_host(self.scorer.compare(queries, self.entity_table))
+        with self._answering():
+            return on_host(self._asked(entities, directed).against(self._keys))
 
     def paired(self, entities: Ints, directed: int, answers: Ints) -> Floats:
-        table, scores = self.entity_table, np.empty(len(entities), np.float32)
-        for start in range(0, len(entities), _PAIRS_IN_CACHE):
-            part = slice(start, start + _PAIRS_IN_CACHE)
-            queries = self.scorer.query(table[entities[part]], self.relation_table[directed])
-            pairs = self.scorer.compare(queries[:, None], table[answers[part]][:, None])
-            scores[part] = on_host(pairs)[:, 0, 0]
+        scores = np.empty(len(entities), np.float32)
+        with self._answering():
+            for start in range(0, len(entities), _PAIRS_IN_CACHE):
+                part = slice(start, start + _PAIRS_IN_CACHE)
+                asked = self._asked(entities[part], np.full(len(entities[part]), directed))
+                scores[part] = on_host(asked.against_own(self._keys, answers[part, None]))[:, 0]
         return scores
+
+    def _asked(self, entities: Ints, directed: Ints) -> Asked:
+        layout, (heads, relations) = Layout.of(self.scorer, directed), self._tables
+        return Asked(self.scorer, taken(heads, entities), taken(relations, layout.directed), layout)
+
+    @cached_property
+    def _in_numpy(self) -> bool:
+        scorer, table = self.scorer, self.entity_table
+        return scorer.in_numpy and scorer.pair_width(table) == 1 and isinstance(table, np.ndarray)
+
+    def _answering(self) -> AbstractContextManager[Any]:
+        return nullcontext() if self._in_numpy else torch.no_grad()
+
+    @cached_property
+    def _tables(self) -> tuple[Array, Array]:
+        if self._in_numpy:
+            return self.entity_table, self.relation_table
+
+        return torch.as_tensor(self.entity_table), torch.as_tensor(self.relation_table)
+
+    @cached_property
+    def _keys(self) -> Array:
+        return self.scorer.key(self._tables[0])
 
     def hosted(self) -> "Embedding":
         """A copy in NumPy, which later training leaves alone."""
-        return Embedding(self.scorer, **{name: a.copy() for name, a in self.arrays().items()})
+        tables = (on_host(table).copy() for table in (self.entity_table, self.relation_table))
+        scope = self.entities.copy(), self.relations.copy()
+        return Embedding(self.scorer.hosted(), next(tables), next(tables), *scope)
 
     def renumbered(self, entities: Ints, relations: Ints) -> "Embedding":
         """For another vocabulary, given each of its codes in this one, or -1."""
-        return Embedding(
-            self.scorer,
-            self.entity_table[entities],
-            self.relation_table[(2 * relations[:, None] + np.arange(2)).ravel()],
-            self.entities[entities] & (entities >= 0),
-            self.relations[relations] & (relations >= 0),
+        return replace(
+            self,
+            entity_table=self.entity_table[entities],
+            relation_table=self.relation_table[(2 * relations[:, None] + np.arange(2)).ravel()],
+            entities=self.entities[entities] & (entities >= 0),
+            relations=self.relations[relations] & (relations >= 0),
         )
 
     def arrays(self) -> dict[str, Array]:
-        """All but the scorer, by field."""
-        return {name: on_host(array) for name, array in vars(self).items() if name != "scorer"}
+        names = "entity_table", "relation_table", "entities", "relations"
+        arrays = {name: getattr(self, name) for name in names}
+        arrays |= {LAYERS + name: tensor for name, tensor in self.scorer.weights().items()}
+        return {name: on_host(array) for name, array in arrays.items()}

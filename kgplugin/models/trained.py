@@ -116,7 +116,11 @@ class BoundModel:
     @cached_property
     def network(self) -> Predictor | None:
         network, links = self.learnt.network, self.domains.adjacency
-        return network.bind(links.links, self._entities, self._relations) if network else None
+        return (
+            network.bind(self.graph, links.links, self._entities, self._relations)
+            if network
+            else None
+        )
 
     @cached_property
     def embedding(self) -> Embedding | None:

@@ -11,7 +11,7 @@ from kgplugin.graph.arcs import Arcs
 from kgplugin.graph.names import Names
 from kgplugin.graph.snapshot import Snapshot
 from kgplugin.models.probability import LinkModel
-from kgplugin.questions.encoder import chosen_encoder, open_encoder
+from kgplugin.models.sentences import chosen_encoder, open_encoder
 from kgplugin.questions.growing import OTHERS, Partial, Trace, onward
 from kgplugin.questions.limits import check_wording
 from kgplugin.questions.linking import Linker, Reading

@@ -16,7 +16,7 @@ from kgplugin.questions.policy import ENDS, Policy, gist
 from kgplugin.questions.traces import rewarded_traces
 from kgplugin.storage.lessons import Lessons
 from kgplugin.training.optimiser import adam_step
-from kgplugin.training.threads import torch_threads
+from kgplugin.training.torch_state import torch_threads
 from kgplugin_connectors.errors import QueryError, UnknownNameError, UsageError
 
 _MOST_ALIKE = 32  # pairs with one wording that are looked at

@@ -8,7 +8,7 @@ import numpy as np
 
 from kgplugin.arrays import Doubles
 from kgplugin.graph.names import Names
-from kgplugin.questions.encoder import Encoder
+from kgplugin.models.sentences import Encoder
 
 WORD = re.compile(r"[^\W_]+")
 PLACEHOLDER = "xx"

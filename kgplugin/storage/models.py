@@ -12,7 +12,7 @@ from kgplugin.models.ranker import Ranker
 from kgplugin.models.rules.constants import ConstantRules
 from kgplugin.models.rules.paths import PathRules
 from kgplugin.models.rules.ruleset import RuleSet
-from kgplugin.models.scorers import SCORERS, Array
+from kgplugin.models.scorers import Array, scorer_class
 from kgplugin.models.trained import Learnt, Rankers, TrainedModel
 from kgplugin.storage.formats import (
     read_arrays,
@@ -87,8 +87,9 @@ def load_model(folder: Path) -> TrainedModel:
 
             settings = NETWORKS[kind](**card["settings"])
             return Learnt(None, None, SavedNetwork.of(settings, arrays(role)))
+        dim, scoring = card["settings"].get("dim"), card["settings"].get("scoring", {})
         return Learnt(
-            Embedding(SCORERS[kind], **arrays(role)) if kind else None,
+            Embedding.of(scorer_class(kind)(dim, **scoring), arrays(role)) if kind else None,
             RuleSet(PathRules(**arrays("paths")), ConstantRules(**arrays(f"{role}-constants")))
             if rankers
             else None,

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from kgplugin.evaluation.ranks import best_and_worst_ranks
 from kgplugin.evaluation.reliability import reliability
 from kgplugin.evaluation.report import Exam
 from kgplugin.evaluation.sampled import sampled_metrics
@@ -12,7 +13,7 @@ from kgplugin.models.catalogue import FOR_NEW_ENTITIES, INDUCTIVE
 from kgplugin.models.trained import TrainedModel
 from kgplugin.options import EvaluateOptions
 from kgplugin.progress import OnProgress, Progress
-from kgplugin.results import Rows
+from kgplugin.results import Report, Rows
 from kgplugin_connectors.errors import UsageError
 from kgplugin_connectors.files import user_path
 
@@ -36,9 +37,10 @@ def evaluate(
     splits = Splits(*(trained.recode(part, graph) for part in vars(trained.splits).values()))
     exam = Exam(graph, splits, relations)
     on_progress(Progress("Ranking", 0))
+    bounds = best_and_worst_ranks(model.predictor, exam.test, exam.known)
     report = {
         "model": name,
-        **exam.report(model.predictor),
+        **exam.report(bounds.mean(axis=0)),
         "calibrated": trained.card["calibrated"],
     }
     if options.on and report["unseen"] and trained.card["kind"] not in INDUCTIVE:
@@ -48,6 +50,16 @@ def evaluate(
         report["relations"] = [graph.relations[code] for code in relations]
     if options.sampled:
         report |= sampled_metrics(model.predictor, exam.test, exam.known)
+    if options.metrics:
+        from kgplugin.evaluation.table import metric_table
+
+        report["metrics"] = metric_table(exam, model.predictor, bounds, options)
+    if options.classification:
+        from kgplugin.evaluation.classification import classification_metrics, labelled_scores
+
+        report["classification"] = Report(
+            classification_metrics(*labelled_scores(exam, model.links))
+        )
     if options.parts:
         parts = {"embedding": model.embedding, "rules": model.judge}
         report["parts"] = {part: exam.mrr(alone) for part, alone in parts.items() if alone}

@@ -23,8 +23,8 @@ from kgplugin.training.budget import Budget
 from kgplugin.training.calibration import calibrate_softmax, calibrate_trees
 from kgplugin.training.resuming import Checkpoint, State, resumed
 from kgplugin.training.run import Run
-from kgplugin.training.settings import BLENDED_SHARE, choose, device_of
-from kgplugin.training.threads import torch_threads
+from kgplugin.training.settings import BLENDED_SHARE, choose_for, device_of
+from kgplugin.training.torch_state import torch_threads
 from kgplugin.training.trials import FOLDS, Trial, Trials
 
 _ENOUGH_HIDDEN, _FEWEST_HIDDEN = 200, 100  # links: to need no more folds, and to be calibrated
@@ -37,6 +37,7 @@ _UNFOCUSED = (
     "No link of --relation could be held out to validate on, so the other relations decided when "
     "to stop. It needs more links or, with --split-by, more recent ones."
 )
+_NO_NUMBERS = "The graph has no numbers or dates, so this model learnt from the links alone."
 _UNCALIBRATED = (
     f"Scores are not calibrated: that takes {_FEWEST_HIDDEN} links to hold out. They put links in "
     "order but are no probabilities, so `write` needs an explicit --min-score."
@@ -57,9 +58,9 @@ def train(
     held_out = graph.links[~graph.index(splits.train).holds(graph.links)]
     trials, has_rules = Trials(graph, splits, focus), options.model in ("auto", "rules")
 
-    run, sizes = None, (len(splits.train), len(graph.entities), len(graph.relations))
+    run = None
     if trained_in(options.model):
-        state.settings = state.settings or choose(options, *sizes)
+        state.settings = state.settings or choose_for(options, graph, len(splits.train))
         run = Run(graph, splits, focus, state.settings, device_of(options.device), on_progress)
     if not state.tensors:
         state.save(checkpoint, graph, {})  # from here on, a kill leaves something to resume
@@ -93,7 +94,9 @@ def train(
 
     measured = serving = replace(measured, rules=blended.rules if blended else None)
     if len(held_out) and (rules := measured.rules):
-        constants = mine_constants(neighbours(graph.domains), sizes[2], 0.5 * budget.left)
+        constants = mine_constants(
+            neighbours(graph.domains), len(graph.relations), 0.5 * budget.left
+        )
         serving = replace(serving, rules=replace(rules, constants=constants))
     if len(held_out) and run:
         serving = serving.having(run.learn_held_out(held_out, budget))
@@ -160,4 +163,5 @@ def _figures(
     figures["calibrated"] = _hidden(*tuning) >= _FEWEST_HIDDEN
     cut_short = run and run.record.stopped == "time" and run.record.gained == run.record.steps
     notes = {_CUT_SHORT: cut_short, _UNCALIBRATED: not figures["calibrated"]}
+    notes[_NO_NUMBERS] = figures["settings"].get("properties") == {}
     return figures | {"notes": [note for note, applies in notes.items() if applies]}

@@ -7,7 +7,7 @@ from numba import prange
 
 from kgplugin.arrays import Floats, Ints
 from kgplugin.compiled import compiled
-from kgplugin.models.scorers import SMALLEST_SQUARED_DISTANCE
+from kgplugin.models.scorers.comparisons import SMALLEST_SQUARED_DISTANCE
 
 ADAGRAD_EPSILON = 1e-10
 _BLOCK = 32  # probabilities are summed in blocks, so that sampling skips most of them
@@ -192,7 +192,7 @@ def adagrad_rows(
     order: Ints,
     bounds: Ints,
     gradients: Floats,
-    penalised: int,
+    counts: Floats,
     n3: float,
     is_complex: bool,
     rate: float,
@@ -200,8 +200,8 @@ def adagrad_rows(
 ) -> None:
     """Sums each row's gradients, adds N3's, and takes an Adagrad step, in one pass.
 
-    `order` sorts `ids`, and `bounds` cuts it into runs of one id. Only the first `penalised`
-    uses of rows count for N3.
+    `order` sorts `ids`, and `bounds` cuts it into runs of one id. The first ids pay N3, as often
+    as `counts` says.
     """
     dim = table.shape[1]
     step, runs = np.float32(rate), len(bounds) - 1
@@ -209,9 +209,9 @@ def adagrad_rows(
         for run in range(part * runs // parts, (part + 1) * runs // parts):
             use = order[bounds[run]]
             row, square, total = table[ids[use]], squares[ids[use]], gradients[use]
-            uses = int(use < penalised)
+            uses = counts[use] if use < len(counts) else _ZERO
             for position in range(bounds[run] + 1, bounds[run + 1]):
-                uses += order[position] < penalised
+                uses += counts[order[position]] if order[position] < len(counts) else _ZERO
                 gradient = gradients[order[position]]
                 for k in range(dim):
                     total[k] += gradient[k]

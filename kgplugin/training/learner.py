@@ -1,6 +1,7 @@
 """The weights under training, and the stream of batches that moves them."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import replace
 from itertools import islice
 
@@ -8,23 +9,33 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from kgplugin.arrays import Ints
-from kgplugin.models.embedding import Embedding
-from kgplugin.models.scorers import SCORERS
-from kgplugin.training.optimiser import RowAdagrad
-from kgplugin.training.sampling import SharedNegatives
+from kgplugin.arrays import Doubles, Ints
+from kgplugin.models.embedding import LAYERS, Embedding
+from kgplugin.models.networks.network import beside
+from kgplugin.models.scorers import Scorer, scorer_class
+from kgplugin.models.scorers.asking import Layout, taken
+from kgplugin.training.contests import Contest, Contests
+from kgplugin.training.optimiser import RowAdagrad, adam_step
+from kgplugin.training.recipe import Recipe
 from kgplugin.training.settings import Settings
-from kgplugin.training.step import train_step
+from kgplugin.training.step import link_gradients, relation_gradients
+from kgplugin.training.torch_optimisers import Schedule, TorchOptimiser
+from kgplugin.training.torch_state import rough_products, seeded
 
 _TABLES = ("entity", "relation")
 AVERAGE_POWER = 4
 
 
+def _scorer(settings: Settings) -> Scorer:
+    return scorer_class(settings.kind)(settings.dim, **settings.scoring)
+
+
 class Learner:
     """Every random choice follows from the seed and the step, so a resumed run repeats exactly.
 
-    `tensors` holds, for each table, the `current` weights, Adagrad's `squares`, a running
-    `average` of recent weights, which ranks better than any one of them, and the `kept` average.
+    `tensors` holds, for each table and each layer, the `current` weights, the optimiser's
+    `squares`, a running `average` of recent weights, which ranks better than any one of them, and
+    the `kept` average.
     """
 
     most_steps_a_round = 4_000
@@ -38,60 +49,109 @@ class Learner:
     ) -> None:
         """Negatives follow the `degrees`, by default those in the links."""
         self.settings, self.links, self.tensors = settings, links, tensors
-        self.scorer = SCORERS[settings.kind]
+        self.scorer, self.recipe = self._scorer_of("current"), Recipe(**settings.recipe)
         self.steps_per_epoch = -(-len(links) // settings.batch)
         if degrees is None:
             degrees = np.bincount(links[:, ::2].ravel(), minlength=len(tensors["current.entity"]))
         self.degrees = degrees
         self._met = np.bincount(links[:, 1], minlength=len(tensors["current.relation"]) // 2) > 0
+        self._tables = [tensors[f"current.{table}"] for table in _TABLES]
+        self._layers = {LAYERS + n: w for n, w in self.scorer.weights().items() if w.requires_grad}
+        self._names = [*_TABLES, *(LAYERS + name for name in self.scorer.weights())]
+        self._taken = tensors.setdefault("steps", torch.zeros(1, dtype=torch.int64))
+        self._schedule, self._torchs = Schedule(self.recipe, settings.rate), None
+        if self.recipe.optimiser:  # N3 is otherwise part of our own optimiser's step
+            self.recipe = replace(self.recipe, n3=settings.n3)
+            weights = [*self._tables, *self._layers.values()]
+            self._torchs = TorchOptimiser(self.recipe, weights, tensors)
 
     @staticmethod
     def initial(settings: Settings, entities: int, relations: int) -> dict[str, Tensor]:
-        scorer, generator = SCORERS[settings.kind], torch.Generator().manual_seed(settings.seed)
+        scorer, generator = _scorer(settings), torch.Generator().manual_seed(settings.seed)
+        shapes = (entities, settings.dim + scorer.biases), (2 * relations, scorer.relation_width())
+        weights = {
+            table: torch.randn(shape, generator=generator).mul_(scorer.initial_scale)
+            for table, shape in zip(_TABLES, shapes, strict=True)
+        }
+        scorer.start_entities(weights["entity"])
+        scorer.start_relations(weights["relation"])
+        if scorer.net is not None:
+            with seeded(np.random.default_rng(settings.seed), torch.device("cpu")):
+                scorer.net = scorer.layers()
+        weights |= {LAYERS + name: tensor.detach() for name, tensor in scorer.weights().items()}
         tensors: dict[str, Tensor] = {}
-        for table, rows in zip(_TABLES, (entities, 2 * relations), strict=True):
-            weights = torch.randn(rows, settings.dim, generator=generator).mul_(
-                scorer.initial_scale
-            )
-            if table == "relation":
-                scorer.constrain(weights)
-            tensors |= {f"{role}.{table}": weights.clone() for role in ("average", "kept")}
-            tensors |= {f"current.{table}": weights, f"squares.{table}": torch.zeros_like(weights)}
+        for name, start in weights.items():
+            tensors |= {f"{role}.{name}": start.clone() for role in ("average", "kept")}
+            tensors |= {f"current.{name}": start, f"squares.{name}": torch.zeros_like(start)}
+            tensors |= {} if name in _TABLES else {f"means.{name}": torch.zeros_like(start)}
         return tensors
+
+    def _scorer_of(self, role: str) -> Scorer:
+        scorer = _scorer(self.settings)
+        if scorer.net is not None:
+            scorer.net.to(self.tensors["current.entity"].device)
+        return scorer.using({n: self.tensors[f"{role}.{LAYERS}{n}"] for n in scorer.weights()})
 
     def steps(self, first: int) -> Iterator[int]:
         """Takes steps for ever, from step `first`, and yields the number of links in each."""
         settings = self.settings
-        # An entity of a link is in both of the link's questions, and pays N3 in each.
-        entities, relations = (
-            RowAdagrad(
-                self.tensors[f"current.{table}"],
-                self.tensors[f"squares.{table}"],
-                settings.rate,
-                settings.n3 * questions,
-                self.scorer.is_complex,
-            )
-            for table, questions in zip(_TABLES, (2, 1), strict=True)
-        )
+        contests = Contests(self.recipe, self.links, self.degrees, settings.negatives)
         epoch, start = divmod(first, self.steps_per_epoch)
         while True:
             rng = np.random.default_rng([settings.seed, epoch])
             batches = np.array_split(rng.permutation(len(self.links)), self.steps_per_epoch)
-            sampler = SharedNegatives(self.degrees, settings.negatives, rng)
+            contests.start_epoch(rng)
             for number in range(start, self.steps_per_epoch):
                 rng = np.random.default_rng([settings.seed, epoch, number + 1])
-                links, negatives = self.links[batches[number]], sampler.draw(rng)
-                train_step(
-                    self.scorer,
-                    entities,
-                    relations,
-                    links,
-                    negatives,
-                    settings.relation_weight,
-                    rng,
-                )
+                links = self.links[batches[number]]
+                self.step(links, contests.draw(links, rng), rng)
                 yield len(links)
             epoch, start = epoch + 1, 0
+
+    def step(self, links: Ints, contest: Contest, rng: np.random.Generator) -> None:
+        scorer, weight, device = self.scorer, self.settings.relation_weight, self._tables[0].device
+        layout, count = Layout.of(scorer, contest.directed), len(contest.directed)
+        rivals = np.arange(0, len(self._tables[1]) if weight else 0, 2)
+        ids = contest.entities, np.append(layout.directed, rivals)
+        rows, relations = map(taken, self._tables, ids)
+        with (
+            nullcontext() if scorer.in_numpy else seeded(rng, device),
+            rough_products(device, scorer.bears_rounding),
+        ):
+            tables, entities = (rows, relations[: len(layout.uses)]), len(self.degrees)
+            to_rows, to_relations = link_gradients(
+                scorer, self.recipe, contest, layout, tables, entities, rng
+            )
+        if weight:
+            to_ends, to_rivals = relation_gradients(scorer, links, rows, relations, rng)
+            for side, gradient in enumerate(to_ends):
+                to_rows[side:count:2].add_(gradient, alpha=weight)
+            to_rivals.mul_(weight)[:count] += to_relations
+            to_relations = to_rivals
+        self._update([(ids[0], to_rows, contest.uses), (ids[1], to_relations, layout.uses)])
+        scorer.constrain(self._tables[1])
+
+    def _update(self, touched: list[tuple[Ints, Tensor, Ints | Doubles]]) -> None:
+        settings, tensors, layers = self.settings, self.tensors, self._layers
+        share = self._schedule.share(int(self._taken) // self.steps_per_epoch)
+        self._taken += 1
+        if self._torchs:
+            whole = [
+                torch.zeros_like(table).index_add_(0, beside(table, ids), gradients)
+                for table, (ids, gradients, _) in zip(self._tables, touched, strict=True)
+            ]
+            self._torchs.step([*whole, *(w.grad for w in layers.values())], share * settings.rate)
+            return
+        for name, rows in zip(_TABLES, touched, strict=True):
+            weights, squares = tensors[f"current.{name}"], tensors[f"squares.{name}"]
+            rate, is_complex = share * settings.rate, self.scorer.is_complex
+            RowAdagrad(weights, squares, rate, settings.n3, is_complex).step(*rows)
+        for name, weights in layers.items():
+            if weights.grad is not None:
+                state = tensors[f"means.{name}"], tensors[f"squares.{name}"]
+                rate = share * settings.layer_rate
+                adam_step(weights.data, weights.grad, *state, int(self._taken), rate)
+                weights.grad = None
 
     def recall_squares(self, trained: Embedding, epochs: int, probes: int) -> None:
         """Estimates what Adagrad had summed for the rows that are trained, which no model keeps.
@@ -113,19 +173,19 @@ class Learner:
 
     def average(self, share: float) -> None:
         """Folds in the current weights, which came from the last `share` of all steps so far."""
-        for table in _TABLES:
+        for name in self._names:
             weight = 1 - (1 - share) ** AVERAGE_POWER
-            self.tensors[f"average.{table}"].lerp_(self.tensors[f"current.{table}"], weight)
+            self.tensors[f"average.{name}"].lerp_(self.tensors[f"current.{name}"], weight)
         self.scorer.constrain(self.tensors["average.relation"])
 
     def copy(self, source: str, target: str) -> None:
-        for table in _TABLES:
-            self.tensors[f"{target}.{table}"].copy_(self.tensors[f"{source}.{table}"])
+        for name in self._names:
+            self.tensors[f"{target}.{name}"].copy_(self.tensors[f"{source}.{name}"])
 
     def predictor(self, role: str) -> Embedding:
         tables = (self.tensors[f"{role}.{table}"] for table in _TABLES)
         entities, relations = (table.numpy() if table.is_cpu else table for table in tables)
-        return Embedding(self.scorer, entities, relations, self.degrees > 0, self._met)
+        return Embedding(self._scorer_of(role), entities, relations, self.degrees > 0, self._met)
 
     def kept(self) -> Embedding:
         return self.predictor("kept").hosted()

@@ -1,12 +1,13 @@
 """The optimisers. torch.optim takes seconds to import, and updates every row of a table."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from kgplugin.arrays import Ints, run_starts
+from kgplugin.arrays import Floats, Ints, run_starts
 from kgplugin.training import kernels
 
 
@@ -30,14 +31,15 @@ class RowAdagrad:
     n3: float
     is_complex: bool
 
-    def step(self, ids: Ints, gradients: Tensor, penalised: int) -> None:
-        """Uses up one gradient for each id. The first `penalised` ids also pay N3."""
+    def step(self, ids: Ints, gradients: Tensor, uses: Any = ()) -> None:
+        """Uses up one gradient for each id. The first ids also pay N3, as often as `uses` says."""
+        uses = np.asarray(uses, np.float32)
         if self.table.is_cpu:
-            self._fused_step(ids, gradients, penalised)
+            self._fused_step(ids, gradients, uses)
         else:
-            self.torch_step(ids, gradients, penalised)
+            self.torch_step(ids, gradients, uses)
 
-    def _fused_step(self, ids: Ints, gradients: Tensor, penalised: int) -> None:
+    def _fused_step(self, ids: Ints, gradients: Tensor, uses: Floats) -> None:
         ordered, order = np.divmod(np.sort(ids * len(ids) + np.arange(len(ids))), len(ids))
         kernels.adagrad_rows(
             self.table.numpy(),
@@ -46,23 +48,23 @@ class RowAdagrad:
             order,
             np.append(np.flatnonzero(run_starts(ordered)), len(ids)),
             gradients.contiguous().numpy(),
-            penalised,
+            uses,
             self.n3,
             self.is_complex,
             self.rate,
             torch.get_num_threads(),
         )
 
-    def torch_step(self, ids: Ints, gradients: Tensor, penalised: int) -> None:
+    def torch_step(self, ids: Ints, gradients: Tensor, uses: Floats) -> None:
         unique, inverse = np.unique(ids, return_inverse=True)
-        counts = np.bincount(inverse[:penalised], minlength=len(unique))
-        touched, slots, uses = (
+        counts = np.bincount(inverse[: len(uses)], uses, len(unique)).astype(np.float32)
+        touched, slots, times = (
             torch.from_numpy(array).to(self.table.device) for array in (unique, inverse, counts)
         )
         rows = self.table[touched]
         numbers = rows.unflatten(1, (-1, 2 if self.is_complex else 1))
         total = (numbers * numbers.norm(dim=2, keepdim=True)).flatten(1)
-        total *= 3 * self.n3 * uses[:, None]
+        total *= 3 * self.n3 * times[:, None]
         # Unlike index_add_, this sums in a fixed order on CUDA, so a seed fixes the model.
         total.index_put_((slots,), gradients, accumulate=True)
         squares = self.squares[touched].addcmul_(total, total)

@@ -27,8 +27,12 @@ class State:
     record: Record = field(default_factory=Record)
     tensors: dict[str, Floats] = field(default_factory=dict)
 
-    def save(self, checkpoint: Checkpoint, graph: Snapshot, tensors: dict[str, Floats]) -> None:
+    def save(
+        self, checkpoint: Checkpoint, graph: Snapshot, tensors: dict[str, Floats], found: Any = None
+    ) -> None:
+        """`found` is what a tuning wants to remember of it."""
         state = {
+            "found": found,
             "snapshot": graph.hash,
             "options": self.options.model_dump(include=_KEPT),
             "settings": self.settings and asdict(self.settings),

@@ -16,7 +16,7 @@ from kgplugin.evaluation.ranks import filtered_ranks
 from kgplugin.evaluation.sampled import ranks_among, sampled_scores
 from kgplugin.graph.snapshot import Snapshot
 from kgplugin.graph.splits import Splits
-from kgplugin.models.embedding import Embedding, on_host
+from kgplugin.models.embedding import Embedding
 from kgplugin.models.networks.kinds import (
     NbfNetSettings,
     NetworkSettings,
@@ -25,6 +25,7 @@ from kgplugin.models.networks.kinds import (
 )
 from kgplugin.models.networks.saved import SavedNetwork
 from kgplugin.models.predictor import Predictor, can_score
+from kgplugin.models.scorers.vectors import on_host
 from kgplugin.models.tree_answers import TreeScorer
 from kgplugin.progress import OnProgress
 from kgplugin.training.budget import Budget
@@ -47,6 +48,12 @@ _HELD_OUT_REPEATS = 3
 _FOCUS_SHARE, _MOST_FOCUS_REPEATS = 0.1, 8
 
 
+def learner_class(settings: NetworkSettings) -> type[NetworkLearner]:
+    if isinstance(settings, TransformerSettings):
+        return TransformerLearner
+    return QueryLearner if isinstance(settings, QuerySettings) else NetworkLearner
+
+
 @dataclass
 class Run:
     graph: Snapshot
@@ -64,7 +71,7 @@ class Run:
         """From the `saved` tensors, if any. With a time limit, also loads the kernels."""
         graph, settings = self.graph, self.settings
         tensors = {name: torch.tensor(array) for name, array in saved.items()}
-        self.record, self._learner = record, self._new_learner(self.splits.train, tensors)
+        self.record, self._learner = record, self.new_learner(self.splits.train, tensors)
         predictor = self._learner.predictor("current")
         valid = self.splits.valid[can_score(predictor, self.splits.valid)]
         products = min(_VALIDATION_PRODUCTS, (seconds or math.inf) * _VALIDATION_PRODUCTS_A_SECOND)
@@ -118,12 +125,15 @@ class Run:
         rng = np.random.default_rng(self.settings.seed)
         return ranks_among(sampled_scores(predictor, links, self._known, _PAIRWISE_RIVALS, rng))
 
+    def kept_predictor(self) -> Predictor:
+        return self._learner.predictor("kept")
+
     def tensors(self) -> dict[str, Floats]:
         return {name: on_host(tensor) for name, tensor in self._learner.tensors.items()}
 
     def again(self, links: Ints, budget: Budget) -> Weights:
         """From the start, for as many steps, on other links."""
-        learner = self._new_learner(links, {})
+        learner = self.new_learner(links, {})
         return self._run(learner, "Cross-validating", self.record.steps, budget)
 
     def learn_held_out(self, held_out: Ints, budget: Budget) -> Weights:
@@ -133,7 +143,7 @@ class Run:
             learner.copy("kept", role)
         links = np.concatenate([self.splits.train, *[held_out] * _HELD_OUT_REPEATS])
         kept = {name: torch.empty_like(t) for name, t in learner.tensors.items() if "kept" in name}
-        final = self._new_learner(links, learner.tensors | kept)
+        final = self.new_learner(links, learner.tensors | kept)
         steps = max(final.steps_per_epoch, round(_SERVING_SHARE * self.record.steps))
         return self._run(final, "Learning the links held out", steps, budget)
 
@@ -156,15 +166,15 @@ class Run:
         Loop(learner, Record(), stage, steps, lambda: budget.end, self.on_progress).run()
         return learner.kept()
 
-    def _new_learner(self, links: Ints, tensors: dict[str, Tensor]) -> Learner | NetworkLearner:
+    def new_learner(self, links: Ints, tensors: dict[str, Tensor]) -> Learner | NetworkLearner:
         sizes = len(self.graph.entities), len(self.graph.relations)
         focused = links[np.isin(links[:, 1], self.focus)]
         repeats = min(_MOST_FOCUS_REPEATS, int(_FOCUS_SHARE * len(links) / max(1, len(focused))))
         links = np.concatenate([links, *[focused] * repeats])
         if isinstance(self.settings, NetworkSettings):
-            kind = QueryLearner if isinstance(self.settings, QuerySettings) else NetworkLearner
-            kind = TransformerLearner if isinstance(self.settings, TransformerSettings) else kind
-            return kind(self.settings, links, sizes, tensors, self.device)
+            return learner_class(self.settings)(
+                self.settings, links, sizes, tensors, self.device, self.graph
+            )
         tensors = tensors or Learner.initial(self.settings, *sizes)
         return Learner(self.settings, links, {k: v.to(self.device) for k, v in tensors.items()})
 
@@ -172,7 +182,7 @@ class Run:
         """Estimates a validation's seconds."""
         if isinstance(self.settings, Settings):
             tiny = Learner.initial(self.settings, entities=2, relations=1)
-            next(Learner(self.settings, np.array([[0, 0, 1]]), tiny).steps(0))
+            next(Learner(self.settings, np.array([[0, 0, 1], [1, 0, 0]]), tiny).steps(0))
         if not len(part := self._sample[:128]):
             return 0
         self._ranks(predictor, part[:1])

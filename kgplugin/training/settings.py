@@ -1,15 +1,21 @@
 """Training settings, whose defaults follow from the graph's size alone."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, replace
+from math import lcm
+from typing import Annotated, Any
 
 import torch
+from pydantic import BaseModel, Field
 
+from kgplugin.graph.snapshot import Snapshot
 from kgplugin.models.catalogue import trained_in
 from kgplugin.models.networks.kinds import NETWORKS, NetworkSettings
-from kgplugin.models.scorers import SCORERS
+from kgplugin.models.scorers import Scorer, scorer_class
 from kgplugin.options import TrainOptions
-from kgplugin.training.networks.settings import choose_network, given_settings
+from kgplugin.training.given import Given, sort_settings, validated
+from kgplugin.training.networks.settings import choose_network, given_settings, reading_of
+from kgplugin.training.recipe import Recipe, Weight, sized
+from kgplugin.training.torch_optimisers import usual_rate
 from kgplugin_connectors.errors import UsageError
 
 _MOST_TABLE_VALUES = 1 << 27  # training holds four copies of the entity table
@@ -30,6 +36,17 @@ class Settings:
     relation_weight: float
     seed: int
     epochs: int | None  # None stops when validation no longer improves
+    layer_rate: float = 0
+    scoring: dict[str, Any] = field(default_factory=dict)
+    recipe: dict[str, Any] = field(default_factory=dict)
+
+
+class _Overrides(BaseModel):
+    batch: Annotated[int, Field(ge=2, le=65_536)] | None = None
+    rate: Annotated[float, Field(gt=0, le=100)] | None = None
+    layer_rate: Annotated[float, Field(gt=0, le=1)] | None = None
+    n3: Weight | None = None
+    relation_weight: Weight | None = None
 
 
 def _power_of_two(value: float, least: int, most: int) -> int:
@@ -42,18 +59,40 @@ def check_training(options: TrainOptions) -> None:
     kind = trained_in(options.model)
     if kind is None and (options.dim or options.negatives or options.epochs):
         raise UsageError("rules has no embedding. Leave out --dim, --negatives and --epochs.")
+    if options.model in ("auto", "rules") and options.settings:
+        raise UsageError(f"{options.model} takes no --set. Name a kind that does, such as complex.")
+    step = 1 + (kind in ("betae", "complexliteral"))
     if kind in NETWORKS:
         kind = getattr(given_settings(options, {}), "scorer", None)
-    elif options.settings:
-        raise UsageError(f"{options.model} takes no --set. That is for {', '.join(NETWORKS)}.")
-    if options.model == "betae" and options.dim and options.dim % 2:
-        raise UsageError("betae has two numbers for each distribution, so --dim must be even.")
-    if kind and SCORERS[kind].is_complex and options.dim and options.dim % 2:
-        raise UsageError(f"{options.model} uses complex numbers, so --dim must be even.")
+    elif kind:
+        _given(options, kind)
+    step = lcm(step, scorer_class(kind).dim_step if kind else 1)
+    if options.dim and options.dim % step:
+        wanted = "even" if step == 2 else f"a multiple of {step}"
+        raise UsageError(f"{options.model} cuts a vector into parts, so --dim must be {wanted}.")
+
+
+def _given(options: TrainOptions, kind: str) -> Given:
+    given, scorer = sort_settings(options, _Overrides.model_fields, kind), scorer_class(kind)
+    own, recipe = validated(kind, _Overrides, **given.own), Recipe(**given.recipe)
+    if own.relation_weight and not (scorer.predicts_relations and recipe.asks_both_ways):
+        raise UsageError(
+            "relation_weight needs complex, and the regime shared or 1vsall. Leave it out."
+        )
+    if own.layer_rate and (recipe.optimiser or scorer.layers is Scorer.layers):
+        raise UsageError(
+            "layer_rate is for a scorer with layers, under the default optimiser. Set rate instead."
+        )
+    return replace(given, own=own.model_dump(exclude_none=True))
 
 
 def settings_of(saved: dict[str, Any]) -> Settings | NetworkSettings:
     return NETWORKS[saved["kind"]](**saved) if saved["kind"] in NETWORKS else Settings(**saved)
+
+
+def choose_for(options: TrainOptions, graph: Snapshot, links: int) -> Settings | NetworkSettings:
+    chosen = choose(options, links, len(graph.entities), len(graph.relations))
+    return reading_of(chosen, graph) if isinstance(chosen, NetworkSettings) else chosen
 
 
 def choose(
@@ -61,11 +100,13 @@ def choose(
 ) -> Settings | NetworkSettings:
     if options.model in NETWORKS:
         return choose_network(options, links, entities)
-    scorer = SCORERS[kind := trained_in(options.model) or ""]
-    dim = options.dim or _power_of_two(
-        _MOST_TABLE_VALUES / entities, 64, 256 if links < 20_000 else 512
-    )
-    negatives = min(options.negatives or _NEGATIVES, entities)
+    scorer = scorer_class(kind := trained_in(options.model) or "")
+    given = _given(options, kind)
+    recipe = Recipe(**given.recipe)
+    dim = _power_of_two(_MOST_TABLE_VALUES / entities, 64, 256 if links < 20_000 else 512)
+    dim = options.dim or -(-min(dim, scorer.widest) // scorer.dim_step) * scorer.dim_step
+    batch = _power_of_two(links / 16, 32, 1024)
+    negatives, batch = sized(recipe, options.negatives, scorer.negatives, batch, entities)
     if (
         options.model == "auto"
         and options.time
@@ -80,17 +121,24 @@ def choose(
     restraint = min(1, max(0.12, _SPARSE / density))
     # Relation prediction pays with many well-used relations, and room to tell them apart.
     many_relations = 100 <= relations <= min(_NEGATIVES, links / 100) and dim >= 512
-    return Settings(
+    # N3's weight and relation prediction suit the softmax, and would drown another loss.
+    is_usual = recipe.loss == "crossentropy" and not (recipe.lp or recipe.powersum or recipe.transh)
+    many_relations &= scorer.predicts_relations and not given.recipe
+    usual = Settings(
         kind=kind,
         dim=dim,
         negatives=negatives,
-        batch=_power_of_two(links / 16, 32, 1024),
-        rate=scorer.rate,
-        n3=scorer.n3 * restraint,
-        relation_weight=float(scorer.predicts_relations and many_relations),
+        batch=batch,
+        rate=usual_rate(recipe) if recipe.optimiser else scorer.rate,
+        n3=scorer.n3 * restraint * is_usual,
+        relation_weight=float(many_relations),
         seed=options.seed or 0,
         epochs=options.epochs,
+        layer_rate=scorer.layer_rate,
+        scoring={name: getattr(scorer, name) for name in scorer.settings()} | given.scoring,
+        recipe=given.recipe,
     )
+    return replace(usual, **given.own)
 
 
 def device_of(name: str) -> torch.device:

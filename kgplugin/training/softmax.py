@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from kgplugin.arrays import Floats, Ints, chunks
-from kgplugin.models.scorers import Comparison, dot, euclidean
+from kgplugin.models.scorers.comparisons import Comparison, dot, euclidean
 from kgplugin.training import kernels
 
 DRAWS = 16
@@ -87,7 +87,7 @@ def sampled_gradients(
     Nearly all of a softmax's mass lies on a few candidates. A candidate with at least
     1/draws of the wrong mass gets its exact gradient; the others are sampled in proportion.
     """
-    queries, rows = queries.detach().contiguous(), rows.detach()
+    queries, rows = queries.detach().contiguous(), rows.detach().contiguous()
     width = len(choice.bias)
     first = len(rows) - width
     candidates = rows[first:]

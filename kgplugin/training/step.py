@@ -1,77 +1,125 @@
-"""One training step: both directions of a batch of links, against shared negatives."""
+"""The gradients of one contest, for any scorer and any recipe."""
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from kgplugin.arrays import Floats, Ints
-from kgplugin.models.scorers import Scorer
-from kgplugin.training.optimiser import RowAdagrad
+from kgplugin.arrays import Ints
+from kgplugin.models.networks.network import beside
+from kgplugin.models.scorers import Scorer, dot, euclidean
+from kgplugin.models.scorers.asking import Asked, Layout
+from kgplugin.training.contests import Contest
+from kgplugin.training.losses import Scores
+from kgplugin.training.recipe import Recipe
+from kgplugin.training.regularisers import penalties
 from kgplugin.training.softmax import Choice, gradients
 
+COSTLY_DRAWS = 4
 
-def train_step(
+
+def link_gradients(
     scorer: Scorer,
-    entities: RowAdagrad,
-    relations: RowAdagrad,
-    links: Ints,
-    negatives: tuple[Ints, Floats],
-    relation_weight: float,
+    recipe: Recipe,
+    contest: Contest,
+    layout: Layout,
+    tables: tuple[Tensor, Tensor],
+    entities: int,
     rng: np.random.Generator,
-) -> None:
-    """Updates the tables from [batch, 3] links. Link k gives questions 2k and 2k + 1."""
-    count, (candidates, bias) = 2 * len(links), negatives
-    ends = links[:, ::2].ravel()
-    directed = (2 * links[:, 1:2] + np.arange(2)).ravel()
-    rivals = np.arange(0, len(relations.table) if relation_weight else 0, 2)
-    entity_ids, relation_ids = np.append(ends, candidates), np.append(directed, rivals)
-    entity_rows = _gather(entities.table, entity_ids)
-    relation_rows = _gather(relations.table, relation_ids)
+) -> tuple[Tensor, Tensor]:
+    """Of the loss, summed over questions, by the contest's entity rows and the layout's relations.
 
-    sources, steps = entity_rows[:count].requires_grad_(), relation_rows[:count].requires_grad_()
-    queries = scorer.query(sources, steps)
-    found = gradients(scorer.compare, queries, entity_rows, choice_of(ends, candidates, bias), rng)
-    to_sources, to_relations = torch.autograd.grad(queries, (sources, steps), found.queries)
-    to_entities = found.rows
-    to_entities[:count] += to_sources
-
-    if relation_weight:
-        to_ends, to_rivals = _predict_relations(scorer, links, entity_rows, relation_rows, rng)
-        for side, gradient in enumerate(to_ends):
-            to_entities[side:count:2].add_(gradient, alpha=relation_weight)
-        to_rivals.mul_(relation_weight)[:count] += to_relations
-        to_relations = to_rivals
-
-    entities.step(entity_ids, to_entities, count)
-    relations.step(relation_ids, to_relations, count)
-    scorer.constrain(relations.table)
-
-
-def _gather(table: Tensor, codes: Ints) -> Tensor:
-    return table.index_select(0, torch.from_numpy(codes).to(table.device))
+    Those of the scorer's layers are left in them.
+    """
+    count = len(contest.directed)
+    heads, rows, relations = (t.detach().requires_grad_() for t in (tables[0][:count], *tables))
+    with scorer.learning():
+        asked, keys = Asked(scorer, heads, relations, layout), scorer.key(rows)
+        fuses = recipe.is_softmax and scorer.compare in (dot, euclidean) and not scorer.projects
+        if fuses and contest.choice:
+            found = gradients(scorer.compare, asked.queries, keys, contest.choice, rng)
+            ends = [(asked.queries, found.queries), (keys, found.rows)]
+            if keys is rows:  # autograd would copy it
+                rows.grad = ends.pop()[1]
+        else:
+            ends = _by_scores(asked, keys, recipe, contest, entities, rng)
+    for table, uses in ((rows, contest.uses), (relations, layout.uses)):
+        each = penalties(recipe, table[: len(uses)], scorer.is_complex, table is relations)
+        ends += [(penalty, beside(table, uses.astype(np.float32))) for penalty in each]
+    outputs, pulls = zip(*(end for end in ends if end[0].requires_grad), strict=True)
+    torch.autograd.backward(outputs, pulls)
+    to_heads, to_rows, to_relations = (
+        torch.zeros_like(leaf) if leaf.grad is None else leaf.grad
+        for leaf in (heads, rows, relations)
+    )
+    to_rows[:count] += to_heads
+    return to_rows, to_relations
 
 
-def choice_of(ends: Ints, candidates: Ints, bias: Floats) -> Choice:
-    """A question's own entity is its decoy: seldom sampled, yet most formulas rank it high."""
-    own = np.arange(len(ends))
-    slots = np.searchsorted(candidates, ends)
-    slots = np.where(candidates.take(slots, mode="clip") == ends, slots, -1)
-    decoys = np.where(ends == ends[own ^ 1], -1, own)
-    return Choice(own ^ 1, decoys, np.stack([slots[own ^ 1], slots], axis=1), bias)
-
-
-def _predict_relations(
-    scorer: Scorer,
-    links: Ints,
-    entity_rows: Tensor,
-    relation_rows: Tensor,
+def _by_scores(
+    asked: Asked,
+    keys: Tensor,
+    recipe: Recipe,
+    contest: Contest,
+    entities: int,
     rng: np.random.Generator,
+) -> list[tuple[Tensor, Tensor]]:
+    """Scores, each with the loss's gradient by it."""
+    count, first = len(contest.directed), len(keys) - len(contest.bias)
+    singles = contest.answers[:, None][:, : int(contest.own.shape[1] > 0)]
+    own = np.column_stack([singles[:count], contest.own.clip(0)])
+    is_cheap = asked.is_one_product(keys) and len(contest.bias) > 0
+    with torch.set_grad_enabled(is_cheap):
+        parts = [asked.against_own(keys, own)] if own.shape[1] else []
+        parts += [asked.against(keys[first:])] if len(contest.bias) else []
+        scores = torch.cat(parts, dim=1)
+
+    columns = np.zeros(count, np.int64) if own.shape[1] else contest.answers - first
+    leaf, cells = scores.detach().requires_grad_(), (contest.owners, columns)
+    usable = np.ones(scores.shape, np.float32)
+    usable[:, singles.shape[1] : own.shape[1]] = contest.own >= 0
+    usable[cells] = usable[contest.excluded[0], own.shape[1] + contest.excluded[1]] = 0
+    owners, places = (beside(leaf, index) for index in cells)
+    bias = beside(leaf, np.append(np.zeros(own.shape[1], np.float32), contest.bias))
+    loss = recipe.loss_of(
+        Scores(leaf[owners, places], owners, leaf, beside(leaf, usable), bias, entities)
+    )
+    (pulls,) = torch.autograd.grad(count * loss, leaf)
+    if is_cheap:
+        return [(scores, pulls)]
+
+    # Going back through a costly comparison takes several times as long, so only a few pairs do.
+    exact = singles.shape[1]
+    picked, weights = _sampled(pulls[:, exact:], COSTLY_DRAWS * (2 - exact), rng)
+    picked, shared = picked + exact, picked + exact + first - own.shape[1]
+    if own.shape[1]:
+        private = np.take_along_axis(own, picked.clip(max=own.shape[1] - 1), axis=1)
+        shared = np.where(picked < own.shape[1], private, shared)
+    again = asked.against_own(keys, np.column_stack([own[:, :exact], shared]))
+    return [(again, torch.cat([pulls[:, :exact], weights], dim=1))]
+
+
+def _sampled(pulls: Tensor, draws: int, rng: np.random.Generator) -> tuple[Ints, Tensor]:
+    """Columns of each row, with weights that have the row as their expectation."""
+    if pulls.shape[1] <= draws:
+        return np.tile(np.arange(pulls.shape[1]), (len(pulls), 1)), pulls
+    ends = pulls.abs().cumsum(dim=1)
+    quantum = ends[:, -1:] / draws
+    marks = rng.random((len(pulls), 1), np.float32) + np.arange(draws, dtype=np.float32)
+    columns = torch.searchsorted(ends, beside(ends, marks) * quantum).clamp(max=ends.shape[1] - 1)
+    return columns.cpu().numpy(), pulls.gather(1, columns).sign() * quantum
+
+
+def relation_gradients(
+    scorer: Scorer, links: Ints, rows: Tensor, relations: Tensor, rng: np.random.Generator
 ) -> tuple[tuple[Tensor, ...], Tensor]:
-    """Each pair must also pick out its relation (Chen et al., 2021)."""
+    """Each pair must also pick out its relation (Chen et al., 2021).
+
+    The rows are those of `against_shared`, and the relations end with every forward one.
+    """
     size = len(links)
-    heads, tails = (entity_rows[side : 2 * size : 2].requires_grad_() for side in range(2))
+    heads, tails = (rows[side : 2 * size : 2].requires_grad_() for side in range(2))
     pairs, nothing = scorer.relation_query(heads, tails), np.full(size, -1)
-    no_bias = np.zeros(len(relation_rows) - 2 * size, np.float32)
+    no_bias = np.zeros(len(relations) - 2 * size, np.float32)
     choice = Choice(2 * np.arange(size), nothing, np.stack([links[:, 1], nothing], axis=1), no_bias)
-    picked = gradients(scorer.compare, pairs, relation_rows, choice, rng)
+    picked = gradients(scorer.compare, pairs, relations, choice, rng)
     return torch.autograd.grad(pairs, (heads, tails), picked.queries), picked.rows

@@ -29,6 +29,7 @@ _FOCUS_SHARE, _MOST_EMPHASIS, _FOCUS_EFFORT = 0.3, 20, 8.0
 class Trial:
     """The test links are missing too, but pass for false ones: no trial may look at them."""
 
+    graph: Snapshot
     domains: Domains  # of the links that the model sees
     hidden: Adjacency
     visible: Doubles  # for each relation, the hidden links' share of the missing ones
@@ -53,7 +54,7 @@ class Trial:
         """With what was learnt from the links that it sees."""
         if isinstance(weights, Embedding):
             return replace(self, embedding=weights)
-        return replace(self, network=weights.bind(self.domains.adjacency.links))
+        return replace(self, network=weights.bind(self.graph, self.domains.adjacency.links))
 
     def tells_of(self, links: Ints) -> Bools:
         """Our splits never hide the twin of a link seen, so its not being hidden says nothing."""
@@ -139,6 +140,7 @@ class Trials:
         offsets = np.log(odds_factor(missing, counted(seen)))
         domains = graph.domains_of(graph.index(seen))
         return Trial(
+            graph,
             domains,
             graph.index(hidden),
             counted(hidden) / missing,

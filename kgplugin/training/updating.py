@@ -67,8 +67,11 @@ class Update:
         if self._differing:
             flag = self._differing[0].replace("_", "-").replace("settings", "set")
             return f"Trained afresh, since --{flag} is not as it was."
-        if self._old.serving.network:
+        embedding = self._old.serving.embedding
+        if self._old.serving.network or (embedding and embedding.scorer.net is not None):
             return f"Trained afresh, since {self._old.card['kind']} cannot be updated."
+        if self._old.card["settings"].get("recipe", {}).keys() & {"optimiser", "schedule"}:
+            return "Trained afresh, since an update needs the default optimiser."
         if self._drift > _MOST_CHANGED:
             return f"Trained afresh: {self._drift:.0%} of the links have changed in all."
         return None

@@ -42,6 +42,11 @@ WITH r, r.{RUN_TAG} IS NOT NULL AND NOT {IS_MATERIALIZED} AS spare
 FOREACH (_ IN CASE WHEN spare THEN [] ELSE [1] END | DELETE r)
 FOREACH (_ IN CASE WHEN spare THEN [1] ELSE [] END | REMOVE r.{RUN_TAG})
 """
+_VECTORS_A_BATCH = 1_000
+_SET_VECTORS = """
+UNWIND range(0, size($elements) - 1) AS row MATCH (n) WHERE elementId(n) = $elements[row]
+CALL db.create.setNodeVectorProperty(n, $name, $vectors[row])
+"""
 
 
 def _writing(link: PredictedLink) -> str:
@@ -114,6 +119,21 @@ class Neo4jSink:
             found = session.execute_write(lambda each: each.run(_FIND_RUN, run=run).values())
             _Transactions(session.execute_write).run(found, remove)
         return len({tuple(row[1:]) for row in found})
+
+    def set_vectors(self, name: str, entities: Sequence[str], vectors: Any) -> int:
+        """As a property in the form that a vector index takes. Gives the nodes that got one."""
+
+        def apply(transaction: neo4j.ManagedTransaction, rows: Sequence[int]) -> list[bool]:
+            elements = nodes.find(transaction, [entities[row] for row in rows], self.keys)
+            found = [row for row in rows if entities[row] in elements]
+            given = {"elements": [elements[entities[row]] for row in found], "name": name}
+            transaction.run(_SET_VECTORS, given, vectors=vectors[found].tolist()).consume()
+            return [True] * len(found)
+
+        self.check(entities, [])
+        with connected(self.url) as session:
+            transactions = _Transactions(session.execute_write, _VECTORS_A_BATCH)
+            return len(transactions.run(range(len(entities)), apply))
 
     def _once(self, link: Triple, statement: str) -> bool:
         ((done,),) = self._each([[PredictedLink(*link, 0, "", "")]], lambda _: statement)

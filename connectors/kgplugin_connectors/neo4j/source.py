@@ -1,6 +1,7 @@
 """Streams a Neo4j database's nodes and relationships."""
 
 import operator
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +17,7 @@ from kgplugin_connectors.rdf.statements import OUR_WRITES
 from kgplugin_connectors.records import (
     BATCH_ROWS,
     RUN_TAG,
+    VECTOR_PREFIX,
     Batch,
     Column,
     Edges,
@@ -73,7 +75,7 @@ class Neo4jSource:
             # Element ids join relationships to nodes, and hold within one transaction only.
             with session.begin_transaction() as transaction:
                 before = transaction.run(_SIZES).values()[0]
-                nodes = [Node(*row) for row in transaction.run(NODES)]
+                nodes = list(_nodes(transaction))
                 rows: Iterable[Any] = ()
                 options = identity.parse_key_options(self.reading.keys)
                 keys = identity.choose_keys(nodes, options, constraints, self.previous_keys)
@@ -95,6 +97,19 @@ class Neo4jSource:
                 if (after := transaction.run(_SIZES).values()[0]) != before:
                     yield Note(_DRIFT.format(*map(operator.sub, after, before)))
         yield from (Heeded("query"), Origin("neo4j", self.url, keys))
+
+
+def _nodes(transaction: neo4j.Transaction) -> Iterator[Node]:
+    """Without the vectors that we exported, which stay in the database."""
+    names = transaction.run("CALL db.propertyKeys()").value()
+    ours = [name for name in names if re.fullmatch(rf"{VECTOR_PREFIX}\w+", name, re.ASCII)]
+    if not ours:
+        return (Node(*row) for row in transaction.run(NODES))
+    blanked = f"n {{.*, {', '.join(f'{name}: null' for name in ours)}}}"
+    return (
+        Node(element, labels, {n: value for n, value in found.items() if value is not None})
+        for element, labels, found in transaction.run(NODES.replace("properties(n)", blanked))
+    )
 
 
 def _constraints(session: neo4j.Session) -> dict[str, list[list[str]]]:

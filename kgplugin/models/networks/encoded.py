@@ -1,4 +1,4 @@
-"""Embedding models whose entity vectors are computed: from a table or tokens, then by layers."""
+"""Embedding models whose entity vectors are computed: from inputs, then by layers."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,21 +13,19 @@ from kgplugin.graph.arcs import Arcs
 from kgplugin.models.embedding import Embedding
 from kgplugin.models.networks import kinds
 from kgplugin.models.networks.convolutions import Block, CompGcn, Rgcn, sample_blocks
-from kgplugin.models.networks.network import Dropout, Network, rows_of
+from kgplugin.models.networks.described import FromText, WithLiterals
+from kgplugin.models.networks.network import Dropout, Inputs, Network, rows_of
 from kgplugin.models.networks.nodepiece import AnchoredPieces, RelationPieces
 from kgplugin.models.networks.saved import Reading
-from kgplugin.models.scorers import SCORERS, dot
+from kgplugin.models.scorers import dot, scorer_class
 
 _ENTITIES_A_PASS = 8_192
 
 
-class Table(nn.Module):
+class Table(Inputs):
     def __init__(self, entities: int, dim: int) -> None:
         super().__init__()
         self.rows = nn.Parameter(torch.randn(entities, dim) * 0.1)
-
-    def prepare(self, arcs: Arcs, rng: np.random.Generator) -> None:
-        pass
 
     def view(self, reading: Reading) -> Ints:
         return reading.origins.clip(0)
@@ -46,7 +44,11 @@ class View:
         return Block.whole(self.arcs)
 
 
-def _inputs(settings: Any, entities: int, relations: int) -> Table | RelationPieces:
+def _inputs(settings: Any, entities: int, relations: int) -> Inputs:
+    if isinstance(settings, kinds.LiteralSettings):
+        return WithLiterals(settings, entities)
+    if isinstance(settings, kinds.TextSettings):
+        return FromText(settings, entities)
     if isinstance(settings, kinds.NodePieceSettings):
         return AnchoredPieces(settings, entities, relations)
     if isinstance(settings, kinds.Tokenised):
@@ -63,11 +65,17 @@ def _layer(settings: kinds.EncodedSettings, relations: int) -> nn.Module:
 class Encoded(Network):
     def __init__(self, settings: kinds.EncodedSettings, entities: int, relations: int) -> None:
         super().__init__()
-        self.settings, self.scorer, dim = settings, SCORERS[settings.scorer], settings.dim
+        self.settings, dim = settings, settings.dim
+        self.scorer = scorer_class(settings.scorer)(dim, **settings.scoring)
+        if self.scorer.net is not None:
+            self.scoring = self.scorer.net = self.scorer.layers()
         depth, self.fanout = getattr(settings, "layers", 0), getattr(settings, "fanout", 0)
         self.bears_rounding = self.scorer.compare is dot
         self.inputs = _inputs(settings, entities, relations)
-        self.relations = nn.Parameter(torch.randn(2 * relations, dim) * 0.3)
+        spread = 0.3 if self.scorer.relation_width() <= dim else self.scorer.initial_scale
+        start = torch.randn(2 * relations, self.scorer.relation_width()) * spread
+        self.scorer.start_relations(start)
+        self.relations = nn.Parameter(start)
         self.composed = nn.Parameter(torch.randn(2 * relations * (depth > 0), dim))
         self.layers = nn.ModuleList(_layer(settings, relations) for _ in range(depth))
         self.closings = nn.ModuleList(
@@ -75,8 +83,12 @@ class Encoded(Network):
         )
         self.dropout = Dropout(settings.dropout if depth else 0)
 
-    def prepare(self, arcs: Arcs, rng: np.random.Generator) -> None:
-        self.inputs.prepare(arcs, rng)
+    def prepare(self, reading: Reading, rng: np.random.Generator) -> None:
+        self.inputs.prepare(reading, rng)
+
+    def saved_state(self, reading: Reading) -> dict[str, Tensor]:
+        remembered = self.inputs.remembered(reading).items()
+        return self.state_dict() | {f"inputs.{name}": buffer for name, buffer in remembered}
 
     def view(self, reading: Reading, earlier: object = None) -> View:
         return View(reading.arcs, self.inputs.view(reading))
@@ -102,13 +114,16 @@ class Encoded(Network):
         for layer, closing, block in zip(self.layers, self.closings, blocks, strict=True):
             mixed, relations = layer(block, nodes, relations)
             nodes = nodes[: block.size] + closing(mixed)
-        return nodes
+        # A bias belongs to one entity, and so cannot be computed.
+        return nn.functional.pad(nodes, (0, self.scorer.biases)) if self.scorer.biases else nodes
 
     @torch.no_grad()
     def predictor(self, reading: Reading) -> Embedding:
         known = reading.origins >= 0
         if self.settings.scores_new_entities:
             known = (reading.arcs.degrees > 0) | (known & (not self.settings.hides_targets))
+        if not self.settings.needs_links:
+            known = np.ones_like(known)
         relations = rows_of(self.relations, reading.directed(np.arange(2 * len(reading.codes))))
         tables = (table.cpu().numpy() for table in (self.table(self.view(reading)), relations))
-        return Embedding(self.scorer, next(tables), next(tables), known, reading.relations)
+        return Embedding(self.scorer.hosted(), next(tables), next(tables), known, reading.relations)

@@ -1,5 +1,6 @@
 """The kinds of network, each as the settings that it takes."""
 
+from dataclasses import field
 from importlib import import_module
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -7,11 +8,12 @@ from pydantic import ConfigDict, Field
 from pydantic.dataclasses import dataclass
 
 from kgplugin.algebra.trees import Abilities
-from kgplugin.models.scorers import SCORERS
 
 Layers = Annotated[int, Field(ge=1, le=8)]
 Tokens = Annotated[int, Field(ge=1, le=256)]
-ScorerKind = Literal[*SCORERS]  # type: ignore[valid-type]
+
+CHOSEN_BY_US = {"kind", "seed", "epochs", "dim", "negatives", "recipe", "scoring"}
+CHOSEN_BY_US |= {"properties", "text_width", "tuned"}
 
 _LAZILY = ConfigDict(defer_build=True)
 
@@ -32,7 +34,10 @@ class NetworkSettings:
     rate: Annotated[float, Field(gt=0, le=1)] = 0.005  # of Adam
     decay: Annotated[float, Field(ge=0, le=1)] = 0.01
     dropout: Annotated[float, Field(ge=0, le=0.9)] = 0.1
+    recipe: dict[str, Any] = field(default_factory=dict)
 
+    family: ClassVar[str] = "graph network"
+    needs_links: ClassVar[bool] = True  # to score an entity
     network: ClassVar[str]  # its module and class
     hides_targets: ClassVar[bool] = True  # or it would learn to look its answers up
     scores_new_entities: ClassVar[bool] = True
@@ -45,7 +50,8 @@ class NetworkSettings:
 
 @dataclass(frozen=True, kw_only=True, config=_LAZILY)
 class EncodedSettings(NetworkSettings):
-    scorer: ScorerKind = "distmult"
+    scorer: str = "distmult"
+    scoring: dict[str, Any] = field(default_factory=dict)
     network: ClassVar[str] = "encoded.Encoded"
 
 
@@ -57,6 +63,8 @@ class Convolving(EncodedSettings):
 
 @dataclass(frozen=True, kw_only=True, config=_LAZILY)
 class CompGcnSettings(Convolving):
+    """Convolutions that compose neighbours with relations (Vashishth et al., 2020)."""
+
     dim: int = 128
     layers: Layers = 1
     dropout: Annotated[float, Field(ge=0, le=0.9)] = 0.3
@@ -65,19 +73,25 @@ class CompGcnSettings(Convolving):
 
 @dataclass(frozen=True, kw_only=True, config=_LAZILY)
 class RgcnSettings(CompGcnSettings):
+    """Convolutions with a matrix for each relation (Schlichtkrull et al., 2018)."""
+
     bases: Annotated[int, Field(ge=1, le=64)] = 4
 
 
 @dataclass(frozen=True, kw_only=True, config=_LAZILY)
 class Tokenised(EncodedSettings):
+    """An entity is the relations that it has (Galkin et al., 2022)."""
+
     relation_tokens: Tokens = 12
     aggregator: Literal["deepset", "mlp", "transformer"] = "deepset"
 
 
 @dataclass(frozen=True, kw_only=True, config=_LAZILY)
 class NodePieceSettings(Tokenised):
+    """An entity is its nearest anchors and its relations (Galkin et al., 2022)."""
+
     dim: int = 256
-    scorer: ScorerKind = "complex"
+    scorer: str = "complex"
     anchors: Annotated[int, Field(ge=1)] = 1000
     selection: Literal["mixture", "degree", "pagerank", "random"] = "mixture"
     searcher: Literal["bfs", "ppr"] = "ppr"
@@ -87,11 +101,58 @@ class NodePieceSettings(Tokenised):
 
 @dataclass(frozen=True, kw_only=True, config=_LAZILY)
 class TokenisedConvolving(Tokenised, Convolving):
-    pass
+    """An entity is its relations, and then convolved (Galkin et al., 2022)."""
+
+
+@dataclass(frozen=True, kw_only=True, config=_LAZILY)
+class LiteralSettings(EncodedSettings):
+    """DistMult, after a layer that mixes in numbers and dates (Kristiadi et al., 2019)."""
+
+    dim: int = 128
+    dropout: Annotated[float, Field(ge=0, le=0.9)] = 0.2
+    properties: dict[str, list[float]] = field(default_factory=dict)  # median and spread
+    combination: ClassVar[str] = "linear"
+    family: ClassVar[str] = "literals and text"
+    hides_targets: ClassVar[bool] = False
+    scores_new_entities: ClassVar[bool] = False
+
+
+@dataclass(frozen=True, kw_only=True, config=_LAZILY)
+class GatedLiteralSettings(LiteralSettings):
+    """DistMult, after a gate that lets numbers and dates in (Kristiadi et al., 2019)."""
+
+    combination: ClassVar[str] = "gated"
+
+
+@dataclass(frozen=True, kw_only=True, config=_LAZILY)
+class ComplexLiteralSettings(LiteralSettings):
+    """ComplEx, after a layer for each part with numbers and dates (Kristiadi et al., 2019)."""
+
+    scorer: str = "complex"
+    combination: ClassVar[str] = "complex"
+
+
+@dataclass(frozen=True, kw_only=True, config=_LAZILY)
+class TextSettings(EncodedSettings):
+    """An entity is its name and description, read by a sentence encoder."""
+
+    dim: int = 128
+    scorer: str = "complex"
+    rate: Annotated[float, Field(gt=0, le=1)] = 0.002
+    encoder: str = ""
+    fine_tune: Annotated[int, Field(ge=0, le=96)] = 0  # of the encoder's last layers
+    hidden: Annotated[int, Field(ge=2, le=8192)] = 512
+    text_width: int = 0  # of the encoder's vectors
+    tuned: int = 0  # the weights in those layers
+    family: ClassVar[str] = "literals and text"
+    hides_targets: ClassVar[bool] = False
+    needs_links: ClassVar[bool] = False
 
 
 @dataclass(frozen=True, kw_only=True, config=_LAZILY)
 class NbfNetSettings(NetworkSettings):
+    """Passes messages outward from the question (Zhu et al., 2021)."""
+
     dim: int = 32
     negatives: int = 1024
     batch: Annotated[int, Field(ge=1, le=65_536)] = 32
@@ -103,6 +164,8 @@ class NbfNetSettings(NetworkSettings):
 
 @dataclass(frozen=True, kw_only=True, config=_LAZILY)
 class CbgnnSettings(NetworkSettings):
+    """Reads the cycles that a link would close (Yan et al., 2022)."""
+
     dim: int = 20
     negatives: int = 2
     batch: Annotated[int, Field(ge=1, le=65_536)] = 128
@@ -119,6 +182,8 @@ class CbgnnSettings(NetworkSettings):
 
 @dataclass(frozen=True, kw_only=True, config=_LAZILY)
 class QuerySettings(NetworkSettings):
+    """A query is a point (Hamilton et al., 2018)."""
+
     dim: int = 192
     negatives: int = 256
     batch: Annotated[int, Field(ge=1, le=65_536)] = 2048
@@ -126,6 +191,7 @@ class QuerySettings(NetworkSettings):
     sharpness: Annotated[float, Field(gt=0, le=1000)] = 8
     dropout: Annotated[float, Field(ge=0, le=0.9)] = 0
     network: ClassVar[str] = "query_embeddings.Gqe"
+    family: ClassVar[str] = "query"
     hides_targets: ClassVar[bool] = False
     scores_new_entities: ClassVar[bool] = False
 
@@ -136,11 +202,15 @@ class QuerySettings(NetworkSettings):
 
 @dataclass(frozen=True, kw_only=True, config=_LAZILY)
 class Query2BoxSettings(QuerySettings):
+    """A query is a box (Ren, Hu and Leskovec, 2020)."""
+
     network: ClassVar[str] = "query_embeddings.Query2Box"
 
 
 @dataclass(frozen=True, kw_only=True, config=_LAZILY)
 class BetaESettings(QuerySettings):
+    """A query is some beta distributions (Ren and Leskovec, 2020)."""
+
     dim: int = 128
     batch: Annotated[int, Field(ge=1, le=65_536)] = 1024
     rate: Annotated[float, Field(gt=0, le=1)] = 0.002
@@ -154,6 +224,8 @@ class BetaESettings(QuerySettings):
 
 @dataclass(frozen=True, kw_only=True, config=_LAZILY)
 class TransformerSettings(QuerySettings):
+    """Fills in a query's masked entities (Liu et al., 2022)."""
+
     preset: Literal["small", "published"] = "small"
     dim: int = 384
     width: Annotated[int, Field(ge=2, le=8192)] = 128
@@ -189,6 +261,10 @@ NETWORKS: dict[str, type[NetworkSettings]] = {
     "inductivenodepiecegnn": TokenisedConvolving,
     "rgcn": RgcnSettings,
     "compgcn": CompGcnSettings,
+    "distmultliteral": LiteralSettings,
+    "distmultliteralgated": GatedLiteralSettings,
+    "complexliteral": ComplexLiteralSettings,
+    "text": TextSettings,
     "gqe": QuerySettings,
     "query2box": Query2BoxSettings,
     "betae": BetaESettings,

@@ -8,17 +8,17 @@ import torch
 from torch import Tensor, nn
 
 from kgplugin.arrays import Floats, Ints
-from kgplugin.graph.arcs import Arcs
 from kgplugin.models.networks.messages import Edges, pass_messages
 from kgplugin.models.networks.saved import Reading, SavedNetwork
 from kgplugin.models.predictor import Predictor
+from kgplugin.models.scorers.vectors import dropped
 
 
 class Network(nn.Module, ABC):
     # Of products to bfloat16. That spoils Euclidean distances, and is slower in narrow layers.
     bears_rounding = False
 
-    def prepare(self, arcs: Arcs, rng: np.random.Generator) -> None:
+    def prepare(self, reading: Reading, rng: np.random.Generator) -> None:
         """Fills in the buffers that follow from the training graph."""
 
     @abstractmethod
@@ -31,6 +31,9 @@ class Network(nn.Module, ABC):
     def constrain(self) -> None:
         """Puts weights back, in place, where the formula wants them."""
 
+    def saved_state(self, reading: Reading) -> dict[str, Tensor]:
+        return self.state_dict()
+
 
 def restored(saved: SavedNetwork) -> Network:
     with torch.random.fork_rng([]):  # building draws weights, and the caller may have set a seed
@@ -39,20 +42,28 @@ def restored(saved: SavedNetwork) -> Network:
     return network.eval()
 
 
-class Dropout(nn.Module):
-    """On a CPU, torch's own takes as long to draw its mask as a layer takes to run."""
+class Inputs(nn.Module):
+    """Makes the entities' first vectors, from its `view` of a graph and some of the entities."""
 
+    def prepare(self, reading: Reading, rng: np.random.Generator) -> None:
+        """Fills in the buffers that follow from the training graph."""
+
+    def remembered(self, reading: Reading) -> dict[str, Tensor]:
+        """Buffers to save in place of its own."""
+        return {}
+
+    def view(self, reading: Reading) -> Any:
+        raise NotImplementedError
+
+
+class Dropout(nn.Module):
     def __init__(self, share: float) -> None:
         super().__init__()
         self.share = share
 
     def forward(self, values: Tensor) -> Tensor:
-        if not (self.training and self.share and values.is_cpu):
-            return nn.functional.dropout(values, self.share, self.training)
-        rng, dropped = np.random.default_rng(int(torch.randint(2**62, ()))), round(256 * self.share)
-        lots = rng.bit_generator.random_raw(values.numel() // 8 + 1).view(np.uint8)
-        kept = (lots[: values.numel()] >= dropped) * np.float32(256 / (256 - dropped))
-        return values * torch.from_numpy(kept).view_as(values)
+        kept: Tensor = dropped(values, self.share) if self.training and self.share else values
+        return kept
 
 
 def rows_of(table: Tensor, codes: Ints) -> Tensor:

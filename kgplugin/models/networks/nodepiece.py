@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from kgplugin.arrays import Ints
 from kgplugin.graph.arcs import Arcs
 from kgplugin.models.networks.kinds import NodePieceSettings, Tokenised
-from kgplugin.models.networks.network import Dropout, beside, rows_of, sum_rows
+from kgplugin.models.networks.network import Dropout, Inputs, beside, rows_of, sum_rows
 from kgplugin.models.networks.saved import Reading
 from kgplugin.models.networks.tokens import anchor_tokens, choose_anchors, relation_tokens
 
@@ -86,7 +86,7 @@ class Transformer(nn.Module):
 AGGREGATORS = {"mlp": Mlp, "deepset": DeepSet, "transformer": Transformer}
 
 
-class RelationPieces(nn.Module):
+class RelationPieces(Inputs):
     """From relation tokens alone, which any graph has."""
 
     def __init__(self, settings: Tokenised, sizes: Sequence[tuple[int, int]]) -> None:
@@ -96,9 +96,6 @@ class RelationPieces(nn.Module):
         self.tables = nn.ParameterList(torch.randn(rows, dim) * 0.3 for rows, _ in sizes)
         slots = [count for _, count in sizes]
         self.aggregator = AGGREGATORS[settings.aggregator](slots, dim, settings.dropout)
-
-    def prepare(self, arcs: Arcs, rng: np.random.Generator) -> None:
-        pass
 
     def view(self, reading: Reading) -> list[Ints]:
         return [relation_tokens(reading.arcs, self.relation_slots)]
@@ -121,7 +118,8 @@ class AnchoredPieces(RelationPieces):
         self.register_buffer("anchors", torch.zeros(settings.anchors, dtype=torch.int64))
         self.register_buffer("tokens", torch.zeros(entities, sum(slots), dtype=torch.int32))
 
-    def prepare(self, arcs: Arcs, rng: np.random.Generator) -> None:
+    def prepare(self, reading: Reading, rng: np.random.Generator) -> None:
+        arcs = reading.arcs
         anchors = choose_anchors(arcs, self.settings.anchors, self.settings.selection, rng)
         self.anchors.copy_(torch.from_numpy(anchors))
         self.tokens.copy_(torch.from_numpy(self._tokenise(arcs, anchors)))

@@ -7,6 +7,7 @@ import numpy as np
 
 from kgplugin.arrays import Bools, Ints
 from kgplugin.graph.arcs import Arcs
+from kgplugin.graph.snapshot import Snapshot
 from kgplugin.models.networks.kinds import NetworkSettings, module
 from kgplugin.models.predictor import Predictor
 
@@ -18,6 +19,7 @@ class Reading:
     arcs: Arcs
     origins: Ints  # each entity's code in training, or -1 if training did not meet it
     codes: Ints  # the network's code for each of the graph's relations, or -1 likewise
+    graph: Snapshot | None = None  # for its literals alone, since it has the hidden links too
 
     @property
     def relations(self) -> Bools:
@@ -45,9 +47,13 @@ class SavedNetwork:
         return self.state | {"met entities": self.entities, "met relations": self.relations}
 
     def bind(
-        self, links: Ints, entities: Ints | None = None, relations: Ints | None = None
+        self,
+        graph: Snapshot,
+        links: Ints,
+        entities: Ints | None = None,
+        relations: Ints | None = None,
     ) -> Predictor:
-        """To a graph's links, given each of its codes here or -1, unless they are the same."""
+        """To some links of a graph, given each of its codes here or -1, unless they are equal."""
         origins, codes = _met(self.entities, entities), _met(self.relations, relations)
         links = np.column_stack([links[:, 0], codes[links[:, 1]], links[:, 2]])
         usable = links[:, 1] >= 0
@@ -55,7 +61,7 @@ class SavedNetwork:
             usable &= (origins[links[:, ::2]] >= 0).all(axis=1)
         arcs = Arcs.of(links[usable], len(origins), len(self.relations))
         predictor: Predictor = (
-            module("network").restored(self).predictor(Reading(arcs, origins, codes))
+            module("network").restored(self).predictor(Reading(arcs, origins, codes, graph))
         )
         return predictor
 

@@ -16,11 +16,11 @@ from kgplugin.models.networks.kinds import TransformerSettings
 from kgplugin.models.networks.network import Dropout, beside, rows_of
 from kgplugin.models.networks.query_embeddings import QueryNetwork
 from kgplugin.models.networks.saved import Reading
-from kgplugin.models.scorers import SCORERS
+from kgplugin.models.scorers.bilinear import ComplEx
 
 _CHOSEN = 2  # experts for each token
 _PADDED_TO = 64
-_COMPLEX = SCORERS["complex"]
+_COMPLEX = ComplEx(dim=0)  # its formula suits any width
 _INPUT_GAIN = 3  # or the first layers' outputs would drown the tokens
 
 # The edges among a layer's tokens, as `attend` takes them, and the tokens that the next one reads.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -9,16 +10,19 @@ from torch import Tensor
 
 from kgplugin.arrays import Ints, row_keys
 from kgplugin.graph.arcs import Arcs
-from kgplugin.models.embedding import on_host
+from kgplugin.graph.snapshot import Snapshot
 from kgplugin.models.networks.kinds import NetworkSettings
 from kgplugin.models.networks.network import Network
 from kgplugin.models.networks.saved import Reading, SavedNetwork
 from kgplugin.models.predictor import Predictor
+from kgplugin.models.scorers.vectors import on_host
+from kgplugin.training.contests import Contests
 from kgplugin.training.learner import AVERAGE_POWER
 from kgplugin.training.networks.objectives import Batch, backward
 from kgplugin.training.optimiser import adam_step
-from kgplugin.training.sampling import SharedNegatives
-from kgplugin.training.softmax import has_bfloat16
+from kgplugin.training.recipe import Recipe
+from kgplugin.training.torch_optimisers import Schedule, TorchOptimiser
+from kgplugin.training.torch_state import rough_products, seeded
 
 _FOLDS, _MOST_STEPS_A_FOLD = 10, 64
 _WARM_UP_STEPS = 20
@@ -39,84 +43,71 @@ class NetworkLearner:
         sizes: tuple[int, int],
         tensors: dict[str, Tensor],
         device: torch.device,
+        graph: Snapshot | None = None,
     ) -> None:
         """`links` may repeat. Without `tensors`, it starts afresh."""
         self.settings, self.links, self._device = settings, links, device
         _, firsts, self._rows = np.unique(row_keys(list(links.T)), True, True)
         arcs = Arcs.of(links[firsts], *sizes)
         self._met = arcs.degrees > 0, np.bincount(links[:, 1], minlength=sizes[1]) > 0
-        self._reading = Reading(arcs, *(np.where(m, np.arange(len(m)), -1) for m in self._met))
+        origins, codes = (np.where(met, np.arange(len(met)), -1) for met in self._met)
+        self._reading, self._recipe = (
+            Reading(arcs, origins, codes, graph),
+            Recipe(**settings.recipe),
+        )
         least = min(_FOLDS, len(links)) if settings.hides_targets else 1
         self.steps_per_epoch = max(least, -(-len(links) // settings.batch))
         self.steps_a_fold = min(_MOST_STEPS_A_FOLD, max(1, self.steps_per_epoch // _FOLDS))
-        with self._seeded(np.random.default_rng(settings.seed)):
+        with seeded(np.random.default_rng(settings.seed), device):
             self.network: Network = settings.build(*sizes).to(device)
         self._parameters = list(self.network.parameters())
         self.tensors = {name: t.to(device) for name, t in (tensors or self._initial()).items()}
         for name, buffer in self.network.named_buffers():
             buffer.copy_(self.tensors.get(f"fixed.{name}", buffer))
+        self._schedule, self._torchs = Schedule(self._recipe, settings.rate), None
+        if self._recipe.optimiser:
+            self._torchs = TorchOptimiser(self._recipe, [self.tensors["current"]], self.tensors)
 
     def _initial(self) -> dict[str, Tensor]:
-        self.network.prepare(self._reading.arcs, np.random.default_rng(self.settings.seed))
+        self.network.prepare(self._reading, np.random.default_rng(self.settings.seed))
         weights = torch.cat([parameter.detach().flatten() for parameter in self._parameters])
         tensors = {f"fixed.{name}": buffer.clone() for name, buffer in self.network.named_buffers()}
         tensors |= {role: weights.clone() for role in ("current", "average", "kept")}
         tensors |= {role: torch.zeros_like(weights) for role in ("means", "squares")}
         return tensors | {"steps": torch.zeros(1, dtype=torch.int64)}
 
-    @contextmanager
-    def _seeded(self, rng: np.random.Generator) -> Iterator[None]:
-        """Leaves the caller's own random numbers as they were."""
-        devices, seed = [self._device] * (self._device.type == "cuda"), int(rng.integers(2**62))
-        with torch.random.fork_rng(devices):
-            torch.default_generator.manual_seed(seed)
-            for device in devices:
-                with torch.cuda.device(device):
-                    torch.cuda.manual_seed(seed)
-            yield
-
-    @contextmanager
-    def _rough_products(self) -> Iterator[None]:
-        products = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
-        before = products.fp32_precision
-        if has_bfloat16(self._device) and self.network.bears_rounding:
-            products.fp32_precision = "bf16"
-        try:
-            yield
-        finally:
-            products.fp32_precision = before
-
     def steps(self, first: int) -> Iterator[int]:
         settings, arcs, a_fold = self.settings, self._reading.arcs, self.steps_a_fold
         whole = view = self.network.view(self._reading)
+        contests = Contests(self._recipe, self.links, arcs.degrees, settings.negatives)
         epoch, start = divmod(first, self.steps_per_epoch)
         while True:
             rng = np.random.default_rng([settings.seed, epoch])
             batches = np.array_split(rng.permutation(len(self.links)), self.steps_per_epoch)
-            negatives = SharedNegatives(arcs.degrees, settings.negatives, rng)
+            contests.start_epoch(rng)
             for number in range(start, self.steps_per_epoch):
                 if settings.hides_targets and (number == start or number % a_fold == 0):
                     fold = np.concatenate(batches[number - number % a_fold :][:a_fold])
                     view = self.network.view(self._without(fold), whole)
                 rng = np.random.default_rng([settings.seed, epoch, number + 1])
                 with self._stepping(rng):
-                    backward(
-                        self.network, Batch(self.links[batches[number]], view, arcs, negatives, rng)
-                    )
+                    links = self.links[batches[number]]
+                    backward(self.network, Batch(links, view, arcs, contests, rng))
                 yield len(batches[number])
             epoch, start = epoch + 1, 0
 
     def _without(self, fold: Ints) -> Reading:
         reading, kept = self._reading, np.ones(len(self._reading.arcs.origins) // 2, bool)
         kept[self._rows[fold]] = False
-        return Reading(reading.arcs.keeping(kept), reading.origins, reading.codes)
+        return replace(reading, arcs=reading.arcs.keeping(kept))
 
     @contextmanager
     def _stepping(self, rng: np.random.Generator) -> Iterator[None]:
         """Applies the gradients that the block leaves in the parameters."""
         tensors, settings, number = self.tensors, self.settings, int(self.tensors["steps"]) + 1
         self._load("current").train().zero_grad()
-        with self._seeded(rng), self._rough_products(), torch.enable_grad():
+        rough = rough_products(self._device, self.network.bears_rounding)
+        with seeded(rng, self._device), rough, torch.enable_grad():
             yield
         gradient = torch.cat(
             [
@@ -125,8 +116,13 @@ class NetworkLearner:
             ]
         )
         rate = settings.rate * min(1, number / _WARM_UP_STEPS)
-        adam_step(tensors["current"], gradient, tensors["means"], tensors["squares"], number, rate)
-        tensors["current"].mul_(1 - rate * settings.decay)
+        rate *= self._schedule.share((number - 1) // self.steps_per_epoch)
+        if self._torchs:
+            self._torchs.step([gradient], rate)
+        else:
+            state = tensors["means"], tensors["squares"]
+            adam_step(tensors["current"], gradient, *state, number, rate)
+            tensors["current"].mul_(1 - rate * settings.decay)
         tensors["average"].lerp_(tensors["current"], 1 - (1 - 1 / number) ** (2 * AVERAGE_POWER))
         tensors["steps"] += 1
 
@@ -148,5 +144,6 @@ class NetworkLearner:
         return self._load(role).eval().predictor(self._reading)
 
     def kept(self) -> SavedNetwork:
-        state = {name: on_host(t).copy() for name, t in self._load("kept").state_dict().items()}
+        saved = self._load("kept").eval().saved_state(self._reading)
+        state = {name: on_host(tensor).copy() for name, tensor in saved.items()}
         return SavedNetwork(self.settings, state, *self._met)

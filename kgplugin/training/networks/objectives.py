@@ -15,9 +15,9 @@ from kgplugin.models.networks.cbgnn import Cbgnn
 from kgplugin.models.networks.encoded import Encoded
 from kgplugin.models.networks.nbfnet import NbfNet
 from kgplugin.models.networks.network import Network, beside, rows_of
-from kgplugin.training.sampling import SharedNegatives
-from kgplugin.training.softmax import gradients
-from kgplugin.training.step import choice_of
+from kgplugin.models.scorers.asking import Layout
+from kgplugin.training.contests import Contests
+from kgplugin.training.step import link_gradients
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Batch:
     links: Ints
     view: Any  # of the graph, without these links if the network hides its targets
     known: Arcs  # all the training links
-    negatives: SharedNegatives
+    contests: Contests
     rng: np.random.Generator
 
 
@@ -35,22 +35,22 @@ def backward(network: Network, batch: Batch) -> None:
 
 
 @backward.register
-def _against_shared_negatives(network: Encoded, batch: Batch) -> None:
-    links, (candidates, bias) = batch.links, batch.negatives.draw(batch.rng)
-    ends, directed = links[:, ::2].ravel(), (2 * links[:, 1:2] + np.arange(2)).ravel()
-    entities, places = np.unique(np.append(ends, candidates), return_inverse=True)
-    rows = rows_of(network(batch.view, entities, batch.rng), places)
-    queries = network.scorer.query(rows[: len(ends)], rows_of(network.relations, directed))
-    choice = choice_of(ends, candidates, bias)
-    found = gradients(network.scorer.compare, queries, rows, choice, batch.rng)
-    torch.autograd.backward([queries, rows], [found.queries, found.rows])
+def _as_its_recipe_says(network: Encoded, batch: Batch) -> None:
+    contest, scorer, rng = batch.contests.draw(batch.links, batch.rng), network.scorer, batch.rng
+    entities, places = np.unique(contest.entities, return_inverse=True)
+    rows, layout = network(batch.view, entities, rng), Layout.of(scorer, contest.directed)
+    tables = rows_of(rows, places), rows_of(network.relations, layout.directed)
+    recipe, everyone = batch.contests.recipe, batch.known.entities
+    found = link_gradients(scorer, recipe, contest, layout, tables, everyone, rng)
+    torch.autograd.backward(tables, found)
 
 
 @backward.register
 def _against_near_and_sampled(network: NbfNet, batch: Batch) -> None:
     """Every node of a question's cut competes, and shared negatives stand for all the others."""
     entities, directed, answers = (column.copy() for column in both_directions(batch.links).T)
-    cut, (candidates, bias) = network.cut(batch.view, entities), batch.negatives.draw(batch.rng)
+    cut = network.cut(batch.view, entities)
+    candidates, bias = batch.contests.negatives.draw(batch.rng)
     used = np.zeros(batch.known.entities, bool)
     used[cut.entities] = used[candidates] = used[answers] = True
     columns = used.cumsum() - 1

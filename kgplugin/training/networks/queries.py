@@ -1,6 +1,6 @@
 """Trains a query embedding on queries that are sampled while the step before is computed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import count
@@ -16,10 +16,9 @@ from kgplugin.algebra.shapes import SHAPES
 from kgplugin.algebra.subgraphs import Masked
 from kgplugin.algebra.trees import Tree
 from kgplugin.arrays import Bools, Floats, Ints, matches
-from kgplugin.models.networks.kinds import QuerySettings, TransformerSettings
+from kgplugin.models.networks.kinds import QuerySettings
 from kgplugin.models.networks.network import Network, beside, rows_of
 from kgplugin.models.networks.query_embeddings import QueryNetwork
-from kgplugin.models.networks.transformer import KgTransformer
 from kgplugin.training.learner import AVERAGE_POWER
 from kgplugin.training.networks.learner import NetworkLearner
 from kgplugin.training.optimiser import RowAdagrad
@@ -94,7 +93,7 @@ class QueryLearner(NetworkLearner):
             while True:
                 batch, coming = coming.result(), sampling.submit(next, batches)
                 with self._stepping(batch.rng):
-                    table.step(*self._backward(batch), penalised=0)
+                    table.step(*self._backward(batch))
                 yield len(batch.answers)
 
     def _backward(self, batch: QueryBatch) -> tuple[Ints, Tensor]:
@@ -106,21 +105,23 @@ class QueryLearner(NetworkLearner):
             return read[-1][1]
 
         with torch.autocast(self._device.type, torch.bfloat16, has_bfloat16(self._device)):
-            if isinstance(asked, Masked):
-                queries = cast(KgTransformer, network).fill(asked, rows)
-            else:
-                queries = network.embed(asked, rows, self._reading)
+            queries = self._embedded(asked, rows)
         keys = network.keys(rows(np.append(batch.answers, batch.candidates)))
         own = network.logits(queries, keys[: len(queries)], paired=True)
         others = network.logits(queries, keys[len(queries) :])
         offsets = torch.add(beside(own, batch.bias), beside(own, batch.true), alpha=_NEVER)
         losses = softplus((others + offsets).logsumexp(dim=1) - own)
-        if isinstance(asked, Masked):  # a sample has other true fillers, which are not hidden
-            smoothing = cast(TransformerSettings, self.settings).smoothing
+        if smoothing := self._smoothing(asked):
             losses = losses + smoothing * (own - (others * offsets.softmax(dim=1)).sum(dim=1))
         losses.sum().backward()
         gradients = [looked_up.grad for _, looked_up in read if looked_up.grad is not None]
         return np.concatenate([entities for entities, _ in read]), torch.cat(gradients)
+
+    def _embedded(self, asked: Tree | Masked, rows: Callable[[Ints], Tensor]) -> Tensor:
+        return self.network.embed(cast(Tree, asked), rows, self._reading)
+
+    def _smoothing(self, asked: Tree | Masked) -> float:
+        return 0
 
     def _load(self, role: str) -> Network:
         for name, _ in list(self.network.named_buffers()):

@@ -1,14 +1,16 @@
 """kgTransformer's stages: a ComplEx embedding, dense subgraphs, small queries, fine-tuning."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from math import ceil
 
 import numpy as np
 from torch import Tensor
 
 from kgplugin.algebra.subgraphs import Masked, dense_samples, small_samples
+from kgplugin.algebra.trees import Tree
 from kgplugin.arrays import Ints
 from kgplugin.models.networks.kinds import TransformerSettings
+from kgplugin.models.networks.transformer import KgTransformer
 from kgplugin.options import TrainOptions
 from kgplugin.training.learner import Learner
 from kgplugin.training.networks.queries import QueryLearner
@@ -20,6 +22,16 @@ _WARMING_STEPS_A_STEP, _WARMING_NEGATIVES = 8, 1024  # those take about as long 
 
 class TransformerLearner(QueryLearner):
     settings: TransformerSettings
+    network: KgTransformer
+
+    def _embedded(self, asked: Tree | Masked, rows: Callable[[Ints], Tensor]) -> Tensor:
+        if isinstance(asked, Masked):
+            return self.network.fill(asked, rows)
+        return super()._embedded(asked, rows)
+
+    def _smoothing(self, asked: Tree | Masked) -> float:
+        """A sample has other true fillers, which are not hidden."""
+        return self.settings.smoothing * isinstance(asked, Masked)
 
     def _warming(self) -> Learner:
         """Of the embedding, which shares the table of entities."""

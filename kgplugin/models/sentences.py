@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from kgplugin.arrays import Floats
+from kgplugin.models.scorers.vectors import nn, torch, unit
 from kgplugin_connectors.errors import UsageError
 
 SETTING, DEFAULT = "KGPLUGIN_ENCODER", "sentence-transformers/all-MiniLM-L6-v2"
@@ -19,6 +20,7 @@ _IN_USE = Lock()  # its tokeniser is not safe for two threads
 class Encoder:
     def __init__(self, name: str, model: Any) -> None:
         self.name, self._model, self._phrases = name, model, dict[str, Floats]()
+        self._weights: dict[Any, dict[str, Any]] = {}  # by device
         self.tokens = lru_cache(_CACHED_SENTENCES)(lambda text: self.tokens_of([text])[0])
 
     def phrases(self, texts: Sequence[str]) -> Floats:
@@ -41,6 +43,38 @@ class Encoder:
             )
         return [vectors.float().numpy() for vectors in found]
 
+    def _last_layers(self, count: int) -> dict[str, Any]:
+        """Their weights, by name."""
+        modules = self._model.named_modules()
+        stack, layers = next(((n, m) for n, m in modules if isinstance(m, nn.ModuleList)), ("", ()))
+        if count > len(layers):
+            raise UsageError(
+                f"{self.name} has {len(layers)} layers. Set fine_tune to at most that."
+            )
+        starts = tuple(f"{stack}.{place}." for place in range(len(layers) - count, len(layers)))
+        return {name: w for name, w in self._model.named_parameters() if name.startswith(starts)}
+
+    def sizes(self, layers: int) -> tuple[int, int]:
+        """The numbers in a vector, and the weights in some last layers."""
+        return self.phrases([""]).shape[1], sum(
+            w.numel() for w in self._last_layers(layers).values()
+        )
+
+    def tuned(self, texts: Sequence[str], layers: int, changes: Any) -> Any:
+        """Unit vectors as a tensor, with the `changes` added to the last layers' weights."""
+        device, last, model = changes.device, self._last_layers(layers), self._model
+        if device not in self._weights:
+            own = dict(model.named_parameters()) | dict(model.named_buffers())
+            self._weights[device] = {name: w.detach().to(device) for name, w in own.items()}
+        weights, sizes = self._weights[device].copy(), [w.numel() for w in last.values()]
+        for name, change in zip(last, changes.split(sizes) if sizes else (), strict=True):
+            weights[name] = weights[name] + change.view_as(weights[name])
+        with _IN_USE:
+            tokens = (getattr(model, "preprocess", None) or model.tokenize)(list(texts))
+            tokens = {n: t.to(device) if torch.is_tensor(t) else t for n, t in tokens.items()}
+            read = torch.func.functional_call(model.eval(), weights, (tokens,))
+        return unit(read["sentence_embedding"].float())
+
 
 def chosen_encoder() -> str:
     return os.environ.get(SETTING) or DEFAULT
@@ -58,7 +92,7 @@ def _loaded(name: str) -> Encoder:
         from transformers.utils.logging import disable_progress_bar
     except ImportError as error:
         raise UsageError(
-            "Questions in words need the text extra. Run `pip install 'kgplugin[text]'`."
+            "Reading text needs the text extra. Run `pip install 'kgplugin[text]'`."
         ) from error
     disable_progress_bar()
     for is_local in (True, False):  # a copy that is here already needs no network

@@ -1,0 +1,1 @@
+"""Finds the entities of two graphs that are the same."""

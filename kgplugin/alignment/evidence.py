@@ -1,0 +1,155 @@
+"""The evidence for a same-as link between the two sides of a graph.
+
+Its main rule is the path same(x, y) <- r(x, a), same(a, b), r'(y, b), where r' is what the other
+side calls r. A shared literal value is evidence of the same kind.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+from scipy import sparse
+
+from kgplugin.arrays import Bools, Doubles, Ints, chunks, distinct, run_starts
+from kgplugin.compiled import compiled
+from kgplugin.graph.adjacency import both_directions
+from kgplugin.graph.snapshot import Snapshot
+
+_CANDIDATES = 24  # of each entity on the left
+_PAIRS_AN_ENTITY = 2_000  # the commonest traits propose no candidates, but count for them
+_ENTITIES_A_PASS = 4_096
+
+
+@dataclass(frozen=True)
+class Evidence:
+    left: Ints
+    right: Ints
+    features: Doubles  # [pairs, n]; the first is a likeness between 0 and 1
+
+
+class Sides:
+    def __init__(self, graph: Snapshot, links: Ints, left: Bools, right: Bools) -> None:
+        """An entity that is on neither side, or on both, is only a neighbour."""
+        self.graph, self.left, self.right = graph, left & ~right, right & ~left
+        self.size, self._directions = len(left), 2 * len(graph.relations)
+        self._arcs = both_directions(links)
+
+    @cached_property
+    def _values(self) -> Any:
+        literals, texts = self.graph.tables["literals"], self.graph.texts.texts
+        plain = pc.utf8_lower(pc.utf8_trim_whitespace(texts.take(literals["value"])))
+        values = np.asarray(plain.dictionary_encode().indices, np.int64)
+        return self._traits(literals["entity"].astype(np.int64), values)
+
+    def _traits(self, entities: Ints, keys: Ints) -> Any:
+        """[entities, traits], of those that both sides have; a rare one weighs more."""
+        kinds, columns = np.unique(keys, return_inverse=True)
+        held = sparse.csr_array((np.ones(len(keys)), (entities, columns)), (self.size, len(kinds)))
+        held.data[:] = 1
+        fans = np.maximum(held.T @ self.left, held.T @ self.right).clip(1)
+        return (held * np.sqrt(np.log1p(self.size / fans))).tocsr()
+
+    def _translation(self, partner: Ints) -> Ints:
+        """For each of the left side's directed relations, the right side's."""
+        heads, directed, tails = self._arcs.T
+        matched = (partner[heads] >= 0) & (partner[tails] >= 0)
+        ends, ways = partner[heads] * self.size + partner[tails], []
+        pairs, rows = np.unique(ends, return_inverse=True)
+        for side in (self.left, self.right):
+            chosen = matched & side[heads]
+            cells = np.ones(chosen.sum()), (rows[chosen], directed[chosen])
+            ways.append(sparse.csr_array(cells, (len(pairs), self._directions)))
+        together = (ways[0].T @ ways[1]).tocoo()
+        totals = ways[0].sum(axis=0)[together.row] + ways[1].sum(axis=0)[together.col]
+        order = np.lexsort((-together.data / (totals + 2), together.row))
+        firsts = order[run_starts(together.row[order])]
+        translation, theirs = np.arange(self._directions), distinct(directed[self.right[heads]])
+        translation[together.row[firsts]] = together.col[firsts]
+        translation[theirs] = theirs  # a relation that both sides have means the same on both
+        return translation
+
+    def evidence(self, pairs: Ints, open_: Bools, barred: Ints) -> Evidence:
+        """Given the `pairs` taken to be the same, of the entities still `open_`."""
+        partner = np.where(self.left | self.right, -1, np.arange(self.size))
+        partner[pairs[:, 0]] = partner[pairs[:, 1]] = pairs[:, 1]
+        heads, directed, tails = self._arcs.T
+        directed = np.where(self.left[heads], self._translation(partner)[directed], directed)
+        near = (partner[tails] >= 0) & (heads != tails)
+        ends = partner[tails[near]]
+        kinds = [
+            self._traits(heads[near], ends * self._directions + directed[near]),
+            self._values,
+            self._traits(heads[near], ends),
+            self._traits(heads, directed),
+        ]
+        left, right = self._candidates(sparse.hstack(kinds[:3], "csr"), open_)
+        allowed = ~np.isin(left * self.size + right, barred[:, 0] * self.size + barred[:, 1])
+        left, right, columns, shared, lengths = left[allowed], right[allowed], [], [], []
+        for traits in kinds:
+            traits.sort_indices()
+            shared.append(_shared(traits.indptr, traits.indices, traits.data, left, right))
+            own = traits.power(2).sum(axis=1)
+            lengths.append((own[left], own[right]))
+            columns += [shared[-1] / np.sqrt(own[left] * own[right] + 1), np.log1p(shared[-1])]
+            columns.append(np.log1p((own[left] + own[right] - 2 * shared[-1]).clip(0)))
+        likeness = sum(shared[:3]) / np.sqrt(np.prod(np.sum(lengths[:3], axis=0), axis=0) + 1)
+        leads = [lead(side, likeness) for side in (left, right)]
+        signs = [np.tanh(30 * each) for each in leads]
+        return Evidence(left, right, np.column_stack([likeness, *leads, *signs, *columns]))
+
+    def _candidates(self, traits: Any, open_: Bools) -> tuple[Ints, Ints]:
+        lefts, rights = np.flatnonzero(self.left & open_), np.flatnonzero(self.right & open_)
+        scaled = (sparse.diags_array((traits.power(2).sum(axis=1) + 1) ** -0.5) @ traits).tocsr()
+        ours, theirs = scaled[lefts], scaled[rights]
+        costs = (ours > 0).sum(axis=0) * (theirs > 0).sum(axis=0)
+        order = np.argsort(costs, kind="stable")
+        kept = order[costs[order].cumsum() <= _PAIRS_AN_ENTITY * len(lefts)]
+        ours, theirs, found = ours[:, kept], theirs[:, kept].T.tocsr(), [np.empty((2, 0), np.int64)]
+        for part in chunks(len(lefts), 1, _ENTITIES_A_PASS):
+            products = ours[part] @ theirs
+            rows, places = _best_of_rows(products.indptr, products.data)
+            found.append(np.stack([lefts[part][rows], rights[products.indices[places]]]))
+        left, right = np.concatenate(found, axis=1)
+        return left, right
+
+
+def lead(owners: Ints, values: Doubles) -> Doubles:
+    """How far each value is above its owner's best other one, or 0."""
+    order = np.lexsort((-values, owners))
+    ordered, first = values[order], run_starts(owners[order])
+    following = np.append(np.where(first[1:], 0, ordered[1:]), 0)[: len(values)]
+    leads = np.empty(len(values))
+    leads[order] = ordered - np.where(first, following, ordered[first][first.cumsum() - 1])
+    return leads
+
+
+@compiled()
+def _best_of_rows(starts: Any, values: Doubles) -> tuple[Ints, Ints]:
+    rows, places = np.empty((2, _CANDIDATES * (len(starts) - 1)), np.int64)
+    size = 0
+    for row in range(len(starts) - 1):
+        own = values[starts[row] : starts[row + 1]]
+        count = min(len(own), _CANDIDATES)
+        if count:
+            rows[size : size + count] = row
+            places[size : size + count] = starts[row] + np.argpartition(-own, count - 1)[:count]
+            size += count
+    return rows[:size], places[:size]
+
+
+@compiled()
+def _shared(starts: Any, columns: Any, weights: Doubles, left: Ints, right: Ints) -> Doubles:
+    """The product of two rows, for each pair. It looks the shorter up in the longer."""
+    products = np.zeros(len(left))
+    for pair in range(len(left)):
+        few, many = left[pair], right[pair]
+        if starts[few + 1] - starts[few] > starts[many + 1] - starts[many]:
+            few, many = many, few
+        others = columns[starts[many] : starts[many + 1]]
+        for place in range(starts[few], starts[few + 1]):
+            found = np.searchsorted(others, columns[place])
+            if found < len(others) and others[found] == columns[place]:
+                products[pair] += weights[place] ** 2
+    return products

@@ -1,0 +1,131 @@
+from itertools import pairwise
+
+import numpy as np
+import pyoxigraph as ox
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.optimize import linear_sum_assignment
+
+from helpers import tsv
+from kgplugin import UnknownNameError, UsageError
+from kgplugin.alignment.matching import Scored
+from overlapping import overlapping
+
+LINKS = np.random.default_rng(0).integers([500, 4, 500], size=(2500, 3))
+LEFT, RIGHT, KNOWN, WANTED = overlapping([tuple(map(str, link)) for link in LINKS])
+SAME_AS = "http://www.w3.org/2002/07/owl#sameAs"
+
+
+@pytest.fixture
+def sides(save):
+    return save("left.tsv", tsv(LEFT)), save("right.tsv", tsv(RIGHT))
+
+
+def found(rows):
+    return {(row["head"], row["tail"]) for row in rows}
+
+
+def test_align_finds_the_pairs_one_to_one_with_honest_scores(cli, sides, save):
+    rows = cli.json(
+        "align", *sides, "--pairs", save("pairs.csv", "".join(f"{b},{a}\n" for a, b in KNOWN))
+    )
+    assert len({row["head"] for row in rows}) == len({row["tail"] for row in rows}) == len(rows)
+    assert {end for pair in found(rows) for end in pair}.isdisjoint(
+        end for pair in KNOWN for end in pair
+    )
+    assert len(found(rows) & set(WANTED)) > 0.85 * len(WANTED)
+    sure = found(row for row in rows if row["score"] >= 0.5)
+    assert len(sure & set(WANTED)) > 0.95 * len(sure) > 0.7 * len(WANTED)
+
+
+def test_wrong_pairs_give_nothing_to_write(ws, sides, tmp_path):
+    wrong = [(a, b) for (a, _), (_, b) in pairwise(KNOWN)]
+    rows = ws.align(*sides, pairs=wrong)
+    assert sum(row["score"] >= 0.5 for row in rows) < 10 or "no probabilities" in rows.notes[0]
+
+
+@given(st.integers(0, 999), st.integers(1, 6), st.integers(1, 6))
+def test_the_matching_has_the_highest_sum(seed, height, width):
+    rng = np.random.default_rng(seed)
+    scores = rng.random((height, width)) * (rng.random((height, width)) < 0.6)
+    matched = Scored(*np.nonzero(scores), scores[scores > 0]).one_to_one()
+    assert len(set(matched.left)) == len(set(matched.right)) == len(matched.scores)
+    assert matched.scores.sum() == pytest.approx(
+        scores[linear_sum_assignment(-scores)].sum(), abs=1e-5
+    )
+
+
+def test_pairs_are_written_to_rdf_as_same_as_and_undone(ws, save, tmp_path):
+    def triples(rows):
+        return "".join(
+            " ".join(f"<{t if '://' in t else 'http://x/' + t}>" for t in row) + " .\n"
+            for row in rows
+        )
+
+    stated = [(a, SAME_AS, b) for a, b in KNOWN]
+    ox.Store(tmp_path / "store").load(triples([*LEFT, *stated]), ox.RdfFormat.N_TRIPLES)
+    both = f"oxigraph:{tmp_path / 'store'}", save("right.nt", triples(RIGHT))
+    report = ws.align(*both, write=True, materialize=True)
+    asked = f"SELECT ?a ?b {{ GRAPH <urn:kgplugin:materialized> {{ ?a <{SAME_AS}> ?b }} }}"
+    written = {
+        (row[0].value[9:], row[1].value[9:]) for row in ox.Store(tmp_path / "store").query(asked)
+    }
+    assert len(written) == report["written"]
+    assert len(written & set(WANTED)) > 0.95 * len(written) > 100
+    assert ws.align(*both, write=True, materialize=True)["written"] == 0
+    assert ws.undo(report["run"])["removed"] == len(written)
+
+
+def test_two_labels_of_one_neo4j_database_are_aligned(ws, neo4j):
+    for label, rows in (("Old", LEFT), ("New", RIGHT)):
+        neo4j.run(
+            f"UNWIND $ids AS id CREATE (:{label} {{id: id}})",
+            ids=sorted({end for row in rows for end in row[::2]}),
+        )
+        for relation in {row[1] for row in rows}:
+            pairs = [row[::2] for row in rows if row[1] == relation]
+            neo4j.run(
+                f"UNWIND $pairs AS p MATCH (a:{label} {{id: p[0]}}), (b:{label} {{id: p[1]}}) CREATE (a)-[:`{relation}`]->(b)",
+                pairs=pairs,
+            )
+    ws.sync(neo4j.url)
+    report = ws.align("type:Old", "type:New", pairs=KNOWN, write=True)
+    written = neo4j.run(
+        "MATCH (a:Old)-[:PREDICTED {relation: 'SAME_AS'}]->(b:New) RETURN a.id, b.id"
+    )
+    assert len(set(map(tuple, written)) & set(WANTED)) > 0.95 * report["written"] > 100
+
+
+def test_equal_names_are_evidence(ws, save):
+    def side(name):
+        return save(
+            f"{name}.ttl",
+            "".join(
+                f'<http://{name}/{n}> <http://{name}/in> <http://{name}/all> ; <http://{name}/called> "{f"Thing {n}" if name == "a" else f"thing {n} "}" .'
+                for n in range(9)
+            ),
+        )
+
+    rows = ws.align(side("a"), side("b"), pairs=[("http://a/all", "http://b/all")])
+    assert found(rows) == {(f"http://a/{n}", f"http://b/{n}") for n in range(9)}
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({}, UsageError, "No pair is known"),
+        ({"pairs": [("a", "b")]}, UnknownNameError, "names two entities"),
+        ({"pairs": [KNOWN[0], (KNOWN[0][0], KNOWN[1][1])]}, UsageError, "only one"),
+        ({"pairs": ["ab"]}, UsageError, "a list of"),
+        ({"pairs": KNOWN, "write": True}, UsageError, "--to links.tsv"),
+        ({"pairs": KNOWN[:20], "write": True, "to": "out.tsv"}, UsageError, "give a --min-score"),
+        ({"pairs": KNOWN, "write": True, "to": "right.tsv"}, UsageError, "input file"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_align_refuses_with_a_remedy(ws, sides, options, error, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(error, match=message):
+        ws.align(*sides, **options)
+    assert not (tmp_path / "out.tsv").exists()
