@@ -6,19 +6,23 @@ from threading import Event
 from typing import Annotated, Any, Literal
 
 from fastapi import FastAPI, Query, Request, Response
+from pydantic_core import from_json
 
 from kgplugin import Report, Rows, UsageError, Workspace
+from kgplugin.options import check
 from kgplugin.service import schemas
 from kgplugin.service.guard import may_write, require_write
 from kgplugin.service.replies import plain, reply
+from kgplugin.service.shortcut import Shortcut
 from kgplugin.service.state import Service
 
+NOT_JSON = "The body is not JSON. Send an object, with Content-Type: application/json."
 _Kind = Literal["entities", "relations", "types", "properties"]
 _TABLE: dict[str, Any] = {"response_model": schemas.Table, "tags": ["asking"]}
 _REPORT: dict[str, Any] = {"response_model": dict[str, Any], "tags": ["asking"]}
 
 
-def add_routes(app: FastAPI, service: Service) -> None:
+def add_routes(app: FastAPI, shortcut: Shortcut, service: Service) -> None:
     async def answer(
         request: Request, ask: Callable[[Workspace, Event], Report | Rows]
     ) -> Response:
@@ -49,6 +53,23 @@ def add_routes(app: FastAPI, service: Service) -> None:
         return reply(
             plain(Rows(rows, first.columns, first.model, [*notes])) | {"version": version.id}
         )
+
+    async def read_and_predict(request: Request) -> Response:
+        try:
+            if (
+                not request.headers.get("content-type", "")
+                .partition(";")[0]
+                .strip()
+                .lower()
+                .endswith("json")
+            ):
+                raise ValueError
+            given = from_json(await request.body())
+        except ValueError:
+            raise UsageError(NOT_JSON) from None
+        return await predict(request, check(schemas.Predict, given))
+
+    shortcut.add("POST", "/v1/predict", read_and_predict)
 
     @app.post("/v1/query", **_TABLE)
     async def query(request: Request, body: schemas.Query) -> Response:

@@ -16,6 +16,7 @@ from kgplugin.service import api, job_api, procedures, sparql_protocol
 from kgplugin.service.guard import Guard
 from kgplugin.service.replies import Refusal, failure, reply
 from kgplugin.service.schemas import Failure
+from kgplugin.service.shortcut import Shortcut
 from kgplugin.service.state import Service
 from kgplugin.service.telemetry import Observer
 
@@ -38,21 +39,26 @@ def application(service: Service) -> ASGIApp:
         responses={"4XX": {"model": Failure, "description": "Refused, or wrongly asked."}},
         generate_unique_id_function=lambda route: route.name,
     )
-    for routes in (procedures, api, sparql_protocol, job_api):
-        routes.add_routes(app, service)
-    _add_monitoring(app, service)
+    shortcut = Shortcut(app, _explained)
+    for routes in (procedures, api):
+        routes.add_routes(app, shortcut, service)
+    for others in (sparql_protocol, job_api):
+        others.add_routes(app, service)
+    _add_monitoring(app, shortcut, service)
     _add_console(app)
     for kind in (Error, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(kind, _explained)
     _declare_tokens(app.openapi())
-    return Observer(Guard(app, service.settings), service.metrics)
+    return Observer(Guard(shortcut, service.settings), service.metrics)
 
 
-def _add_monitoring(app: FastAPI, service: Service) -> None:
+def _add_monitoring(app: FastAPI, shortcut: Shortcut, service: Service) -> None:
     @app.get("/health", tags=["monitoring"], response_model=dict[str, Any])
-    async def health() -> Response:
+    async def health(request: Request) -> Response:
         """Needs no token. `ready` says whether there is a model to predict with."""
         return reply({"status": "ok", "ready": bool(service.versions.current.models)})
+
+    shortcut.add("GET", "/health", health)
 
     @app.get("/metrics", tags=["monitoring"], response_class=Response)
     async def metrics() -> Response:
@@ -83,8 +89,9 @@ async def _explained(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         fault = error.errors()[0]
         is_json = fault["type"] != "json_invalid" and not isinstance(fault.get("input"), bytes)
-        unread = "The body is not JSON. Send an object, with Content-Type: application/json."
-        error = UsageError(described(fault | {"loc": fault["loc"][1:]}) if is_json else unread)
+        error = UsageError(
+            described(fault | {"loc": fault["loc"][1:]}) if is_json else api.NOT_JSON
+        )
     elif isinstance(error, HTTPException):
         error = Refusal(error.status_code, f"{error.detail}. /openapi.json describes the requests.")
     elif not isinstance(error, Error):  # the server logs it, with its trace

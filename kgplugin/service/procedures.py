@@ -5,23 +5,27 @@ A request names the properties that it has of each node. If those lack a key, th
 """
 
 from collections.abc import Awaitable, Callable
+from functools import lru_cache, partial
 from threading import Event
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
 from fastapi import FastAPI, Request, Response
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
+from pydantic_core import from_json, to_json
 
 from kgplugin import Node, Rows, UnknownNameError, UsageError, WorkspaceError
 from kgplugin.options import check, described
 from kgplugin.service import schemas
 from kgplugin.service.replies import Refusal, reply
+from kgplugin.service.shortcut import Shortcut
 from kgplugin.service.state import Service
 from kgplugin.service.versions import Version
 from kgplugin_connectors.neo4j import identity
 from kgplugin_connectors.records import Key
 
 _NODE = "\0node"
+_REMEMBERED = 20_000  # nodes
 _NO_KEY = "The node has none of the last sync's keys. Give it one or name one with --key, and sync."
 
 
@@ -54,19 +58,35 @@ class _Similar(_Lenient):
     label: str | None = None
 
 
-class _Exchange:
-    def __init__(self, version: Version, call: _Call) -> None:
-        info, self.version, self.call = version.info or version.workspace.info(), version, call
-        self.keys = {label: Key(**key) for label, key in info["keys"].items()}
+class _Keys:
+    """What one version's snapshot says of nodes' ids."""
+
+    def __init__(self, version: Version) -> None:
+        info = version.info or version.workspace.info()
+        self.by_label = {label: Key(**key) for label, key in info["keys"].items()}
+        self.names = {name for key in self.by_label.values() for name in key.names()}
         addresses = [source for source in info["sources"] if source.startswith(("bolt", "neo4j"))]
-        databases = {urlsplit(address).path.strip("/").lower() for address in addresses}
-        if databases.isdisjoint({"", call.database}):
+        self.databases = {urlsplit(address).path.strip("/").lower() for address in addresses}
+        self.version_id, self.lookup = version.id, lru_cache(_REMEMBERED)(self._lookup)
+
+    def _lookup(self, id_: str) -> tuple[str, list[str], list[str]] | None:
+        parts = identity.label_and_key(id_)
+        if parts is None or parts[0] not in self.by_label:
+            return None
+        key = self.by_label[parts[0]]
+        return parts[0], key.names(), identity.key_parts(parts[1], key)
+
+
+class _Exchange:
+    def __init__(self, version: Version, keys: _Keys, call: _Call) -> None:
+        self.version, self.call, self._lookup = version, call, keys.lookup
+        if keys.databases.isdisjoint({"", call.database}):
             raise WorkspaceError(
                 "The service's graph was not synced from this database. Start it as "
                 "`kgplugin serve bolt://HOST:7687`, then CALL kg.sync()."
             )
         nodes = [identity.Node("", node.labels, node.properties) for node in call.nodes]
-        self._ids, self._places = identity.entity_ids(nodes, self.keys), dict[str, int]()
+        self._ids, self._places = identity.entity_ids(nodes, keys.by_label), dict[str, int]()
 
     def ids(self, skip_unknown: bool) -> list[str]:
         if not skip_unknown and not all(map(identity.label_and_key, self._ids)):
@@ -96,20 +116,17 @@ class _Exchange:
     def reply(self, **fields: Any) -> Response:
         return reply({"nodes": list(map(self._lookup, self._places)), **fields})
 
-    def _lookup(self, id_: str) -> tuple[str, list[str], list[str]] | None:
-        parts = identity.label_and_key(id_)
-        if parts is None or parts[0] not in self.keys:
-            return None
-        return parts[0], (key := self.keys[parts[0]]).names(), identity.key_parts(parts[1], key)
+
+@lru_cache(256)
+def _predicting(config: bytes) -> _Predict:
+    return check(_Predict, from_json(config))
 
 
-def add_routes(app: FastAPI, service: Service) -> None:
+def add_routes(app: FastAPI, shortcut: Shortcut, service: Service) -> None:
     async def predict(request: Request, exchange: _Exchange) -> Response:
-        wanted, relation = (
-            check(_Predict, exchange.call.config),
-            str(exchange.call.arguments.get("type")),
-        )
-        options, ids = dict(wanted), exchange.ids(wanted.skip_unknown)
+        wanted = _predicting(to_json(exchange.call.config))
+        relation = str(exchange.call.arguments.get("type"))
+        options, ids = vars(wanted).copy(), exchange.ids(wanted.skip_unknown)
         incoming = options.pop("direction") == "INCOMING"
         options["type"] = options.pop("label")
         end, far = ("tails", "head") if incoming else ("heads", "tail")
@@ -200,21 +217,29 @@ def add_routes(app: FastAPI, service: Service) -> None:
     async def ids(request: Request, exchange: _Exchange) -> Response:
         return exchange.reply(ids=exchange.ids(skip_unknown=False))
 
-    verbs: dict[str, Callable[[Request, _Exchange], Awaitable[Response]]]
-    verbs = {verb.__name__: verb for verb in (predict, score, similar, query, ask, listed, ids)}
+    keys: _Keys | None = None
 
-    async def call(request: Request) -> Response:
-        if request.path_params["verb"] not in verbs:
-            raise Refusal(404, "The jar is newer than the service. Upgrade kgplugin.")
+    async def call(
+        verb: Callable[[Request, _Exchange], Awaitable[Response]], request: Request
+    ) -> Response:
+        nonlocal keys
         try:
-            body = _Call.model_validate_json(await request.body())
+            body, version = (
+                _Call.model_validate_json(await request.body()),
+                service.versions.current,
+            )
         except ValidationError as error:
             raise UsageError(described(error.errors()[0])) from error
-        exchange = _Exchange(service.versions.current, body)
-        keys = {name for key in exchange.keys.values() for name in key.names()}
-        if not keys.issubset(body.keys):
-            return reply({"keys": sorted(keys)})
-        return await verbs[request.path_params["verb"]](request, exchange)
+        if keys is None or keys.version_id != version.id:
+            keys = _Keys(version)
+        exchange = _Exchange(version, keys, body)
+        if not keys.names.issubset(body.keys):
+            return reply({"keys": sorted(keys.names)})
+        return await verb(request, exchange)
 
-    # A plain route, since FastAPI's own reading of a body is a tenth of a call's time.
-    app.add_route("/v1/neo4j/{verb}", call, ["POST"], include_in_schema=False)
+    for verb in (predict, score, similar, query, ask, listed, ids):
+        shortcut.add("POST", f"/v1/neo4j/{verb.__name__}", partial(call, verb))
+
+    @app.post("/v1/neo4j/{verb}", include_in_schema=False)
+    async def unknown() -> Response:
+        raise Refusal(404, "The jar is newer than the service. Upgrade kgplugin.")
