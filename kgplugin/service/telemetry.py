@@ -4,6 +4,7 @@ import logging
 import os
 import re
 import traceback
+from asyncio import get_running_loop
 from contextlib import suppress
 from datetime import UTC, datetime
 from time import perf_counter
@@ -73,7 +74,7 @@ class Observer:
         self._app, self._metrics = app, metrics
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        started, status, path = perf_counter(), _GONE, scope["path"]
+        started, status = perf_counter(), _GONE
 
         async def watched(message: Message) -> None:
             nonlocal status
@@ -85,14 +86,18 @@ class Observer:
         try:
             await self._app(scope, receive, watched)
         finally:
-            seconds, route = perf_counter() - started, getattr(scope.get("route"), "path", "other")
-            self._metrics.requests.labels(route, status).inc()
-            self._metrics.seconds.labels(route).observe(seconds)
-            log(
-                "request",
-                method=scope["method"],
-                path=path[:200],
-                status=status,
-                ms=round(1000 * seconds, 2),
-                client=(scope["client"] or [None])[0],
-            )
+            # The loop sends the answer at the end of this turn, so the record waits for the next.
+            get_running_loop().call_soon(self._record, scope, status, perf_counter() - started)
+
+    def _record(self, scope: Scope, status: int, seconds: float) -> None:
+        route = getattr(scope.get("route"), "path", "other")
+        self._metrics.requests.labels(route, status).inc()
+        self._metrics.seconds.labels(route).observe(seconds)
+        log(
+            "request",
+            method=scope["method"],
+            path=scope["path"][:200],
+            status=status,
+            ms=round(1000 * seconds, 2),
+            client=(scope["client"] or [None])[0],
+        )
