@@ -4,7 +4,7 @@ import gzip
 import random
 import shutil
 import statistics
-from collections import defaultdict
+from collections import defaultdict, deque
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
@@ -172,7 +172,7 @@ def learner_of(links, kind, **settings):
 
 def each_takes(steps):
     """The least of some turns."""
-    return min(seconds(list, islice(steps, STEPS)) for _ in range(TURNS + 1)) / STEPS
+    return min(seconds(deque, islice(steps, STEPS), 0) for _ in range(TURNS + 1)) / STEPS
 
 
 def plain_sampler(links):

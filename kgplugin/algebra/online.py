@@ -54,6 +54,7 @@ class OnlineSampler:
         self.arcs, self._linked = arcs, np.flatnonzero(arcs.degrees)
         firsts, directed, sizes = arcs.roles
         self._slots = np.full(len(directed), -1, np.int32)
+        self._hints = np.zeros(arcs.entities, np.uint64)
         self._groups = Groups(
             firsts,
             directed.astype(np.int32),
@@ -97,7 +98,7 @@ class OnlineSampler:
     def true_among(self, drawn: Drawn, candidates: Ints) -> Bools:
         """[queries, candidates]"""
         asked = *_coded(drawn.shape), drawn.anchors, drawn.steps
-        words = _meet(self._groups, self._slots, *asked, candidates)
+        words = _meet(self._groups, self._slots, self._hints, *asked, candidates)
         bits = np.unpackbits(words.view(np.uint8), axis=1, count=len(candidates), bitorder="little")
         return bits.view(bool)
 
@@ -242,27 +243,53 @@ def _ground(
     return anchors[:size], steps[:size], answers[:size]
 
 
-@compiled()
-def _walk(graph: Groups, anchor: int, steps: Ints, room: Codes) -> Codes:
-    """The entities at the end of the steps, maybe repeated, as far as there is room."""
+@_helper
+def _walk(graph: Groups, anchor: int, steps: Ints, room: Codes) -> int:
+    """Counts the entities at the end, maybe repeated, that fit in row len(steps) % 2 of `room`."""
     room[0, 0], size = anchor, 1
     for turn, step in enumerate(steps):
         now, then, end = room[turn % 2], room[1 - turn % 2], 0
         for place in range(size):
-            group = _group(graph, now[place], step) if end < len(then) else -1
+            if end == len(then):
+                break
+            group = _group(graph, now[place], step)
             if group >= 0:
-                first = graph.starts[group]
-                for arc in range(first, min(graph.starts[group + 1], first + len(then) - end)):
-                    then[end], end = graph.members[arc], end + 1
+                ahead = graph.members[graph.starts[group] : graph.starts[group + 1]]
+                free, count = then[end:], min(len(ahead), len(then) - end)
+                for member in range(count):
+                    free[member] = ahead[member]
+                end += count
         size = end
-    reached: Codes = room[len(steps) % 2, :size]
-    return reached
+    return size
+
+
+@_helper
+def _hint(graph: Groups, hints: Any, candidates: Ints, is_on: bool) -> None:
+    """Gives each neighbour of a candidate a bit for the relation that leads there, modulo 64."""
+    for entity in candidates:
+        for group in range(graph.firsts[entity], graph.firsts[entity + 1]):
+            bit = np.uint64(1) << np.uint64((graph.directed[group] ^ 1) % 64)
+            for arc in range(graph.starts[group], graph.starts[group + 1]):
+                hints[graph.members[arc]] = (
+                    hints[graph.members[arc]] | bit if is_on else np.uint64(0)
+                )
+
+
+@_helper
+def _keep_hinted(entities: Codes, hints: Any, directed: int) -> int:
+    """Moves to the front the few that may lead to a candidate, and counts them."""
+    size, shift = 0, np.uint64(directed % 64)
+    for entity in entities:
+        entities[size] = entity
+        size += np.int64((hints[entity] >> shift) & np.uint64(1)).item()
+    return size
 
 
 @compiled()
 def _meet(
     graph: Groups,
     slots: Codes,
+    hints: Any,
     lengths: Ints,
     leads_on: bool,
     negated: int,
@@ -270,7 +297,10 @@ def _meet(
     steps: Ints,
     candidates: Ints,
 ) -> Any:
-    """A bit for each query and candidate. `slots` is -1 for every group, before and after."""
+    """A bit for each query and candidate. Before and after, `slots` are -1 and `hints` 0."""
+    goes_far = leads_on or lengths.max() > 1
+    if goes_far:
+        _hint(graph, hints, candidates, True)
     words, one = (len(candidates) + 63) // 64, np.uint64(1)
     wanted, size = np.empty(1024, np.int32), 0
     # Forward: which groups hold each chain's answers. Only those get a row of bits.
@@ -282,9 +312,9 @@ def _meet(
             if used + _MOST_REACHED > len(rows):
                 rows, wanted = np.append(rows, rows), np.append(wanted, wanted)
             last = ways[0, 3] if leads_on else ways[chain, lengths[chain] - 1]
-            for entity in _walk(
-                graph, own[chain], ways[chain, : lengths[chain] - 1 + leads_on], room
-            ):
+            way = ways[chain, : lengths[chain] - 1 + leads_on]
+            reached = room[len(way) % 2, : _walk(graph, own[chain], way, room)]
+            for entity in reached[: _keep_hinted(reached, hints, last) if goes_far else 1]:
                 group = _group(graph, entity, last)
                 if group < 0 or (
                     leads_on and not _meets(graph, lengths, negated, own, ways, entity, 0)
@@ -302,12 +332,14 @@ def _meet(
             if slots[group] >= 0:
                 bits[slots[group], place // 64] |= one << np.uint64(place % 64)
     slots[wanted[:size]] = -1
+    if goes_far:
+        _hint(graph, hints, candidates, False)
     found = ~np.zeros((len(anchors), words), np.uint64)
     for part in range(len(ends) - 1):
         for word in range(words):
-            reached = np.uint64(0)
+            met = np.uint64(0)
             for row in rows[ends[part] : ends[part + 1]]:
-                reached |= bits[row, word]
+                met |= bits[row, word]
             inverts = part % chains == negated and not leads_on
-            found[part // chains, word] &= ~reached if inverts else reached
+            found[part // chains, word] &= ~met if inverts else met
     return found
