@@ -36,7 +36,7 @@ spec:
       volumes: [{name: data, persistentVolumeClaim: {claimName: kgplugin}}]
       containers:
         - name: serve
-          image: kgplugin:0.2.0
+          image: kgplugin:0.3.0
           args: [serve, --host, 0.0.0.0, $(SOURCE)]
           envFrom: [{secretRef: {name: kgplugin}}]
           volumeMounts: [{name: data, mountPath: /data}]
@@ -69,7 +69,7 @@ spec:
                 - {labelSelector: {matchLabels: {app: kgplugin}}, topologyKey: kubernetes.io/hostname}
           initContainers:
             - name: sync
-              image: &image kgplugin:0.2.0
+              image: &image kgplugin:0.3.0
               args: [sync, $(SOURCE)]
               envFrom: [{secretRef: {name: kgplugin}}]
               volumeMounts: &mounts [{name: data, mountPath: /data}]

@@ -104,3 +104,8 @@ def test_a_pinned_workspace_stays_as_it_was(world, save):
         world.sync(save("other.tsv", text))
     assert pinned.predict("Peru", "language") == before
     assert pinned.version != pinned.pinned().version == world.version
+
+
+def test_a_caller_cannot_name_an_encoder(api):
+    reply = api.post("/v1/train", json={"model": "text", "settings": ["encoder=some/folder"]})
+    assert (reply.status_code, "KGPLUGIN_ENCODER" in reply.json()["error"]) == (400, True)

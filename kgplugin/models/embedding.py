@@ -33,6 +33,8 @@ class Embedding:
         return cls(scorer.using(layers), **arrays)
 
     def scores(self, entities: Ints, directed: Ints) -> Floats:
+        if not len(entities):
+            return np.empty((0, len(self.entity_table)), np.float32)
         with self._answering():
             return on_host(self._asked(entities, directed).against(self._keys))
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from kgplugin.options import (
     Beam,
@@ -85,7 +85,13 @@ class Sync(Body):
 
 
 class Train(TrainOptions, Body):
-    pass
+    @model_validator(mode="after")
+    def _names_no_file(self) -> "Train":
+        if "encoder" in self.settings:
+            raise ValueError(
+                "A caller cannot name an encoder. Set KGPLUGIN_ENCODER where the service runs."
+            )
+        return self
 
 
 class Evaluate(Modelled):

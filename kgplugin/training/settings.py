@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from kgplugin.graph.snapshot import Snapshot
 from kgplugin.models.catalogue import trained_in
-from kgplugin.models.networks.kinds import NETWORKS, NetworkSettings
+from kgplugin.models.networks.kinds import NETWORKS, EncodedSettings, NetworkSettings
 from kgplugin.models.scorers import Scorer, scorer_class
 from kgplugin.options import TrainOptions
 from kgplugin.training.given import Given, sort_settings, validated
@@ -19,6 +19,7 @@ from kgplugin.training.torch_optimisers import usual_rate
 from kgplugin_connectors.errors import UsageError
 
 _MOST_TABLE_VALUES = 1 << 27  # training holds four copies of the entity table
+_MOST_OTHER_VALUES = 1 << 29
 _NEGATIVES = 2048
 BLENDED_SHARE = 0.45  # of the time, for the embedding of a blend
 _PRODUCTS_A_THREAD, _FEWEST_EPOCHS = 1e10, 5  # products are links * negatives * dim, a second
@@ -92,7 +93,23 @@ def settings_of(saved: dict[str, Any]) -> Settings | NetworkSettings:
 
 def choose_for(options: TrainOptions, graph: Snapshot, links: int) -> Settings | NetworkSettings:
     chosen = choose(options, links, len(graph.entities), len(graph.relations))
+    if isinstance(chosen, Settings | EncodedSettings):
+        _check_size(chosen, len(graph.relations))
     return reading_of(chosen, graph) if isinstance(chosen, NetworkSettings) else chosen
+
+
+def _check_size(settings: Settings | EncodedSettings, relations: int) -> None:
+    kind = getattr(settings, "scorer", settings.kind)
+    with torch.device("meta"):  # which allocates nothing
+        scorer = scorer_class(kind)(settings.dim, **settings.scoring)
+    size = 2 * relations * scorer.relation_width() + sum(
+        w.numel() for w in scorer.weights().values()
+    )
+    if size > _MOST_OTHER_VALUES:
+        raise UsageError(
+            f"{kind}'s relations and layers would have {size:,} weights, and the limit is "
+            f"{_MOST_OTHER_VALUES:,}. Lower --dim, or its other sizes."
+        )
 
 
 def choose(

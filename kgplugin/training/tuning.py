@@ -71,7 +71,7 @@ class Tuner:
         if not len(self._sample):
             raise UsageError("No link could be held out to tune on. Sync a larger graph.")
         for values in self._corners():
-            train_options(values, options.device)
+            choose_for(train_options(values, options.device), graph, len(splits.train))
 
     def _grid(self) -> Iterator[tuple[Any, ...]]:
         if math.prod(map(len, grid := self._options.grid.values())) > _MOST_CELLS:

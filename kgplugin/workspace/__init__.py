@@ -57,10 +57,9 @@ class Workspace(GraphVerbs, ModelVerbs, AskingVerbs, WritingVerbs):
         if job.evaluate:
             wanted = job.evaluate.model_dump()
             wanted |= {
-                key: base / user_path(wanted[key])
-                for key in ("on", "report", "queries")
-                if wanted[key]
+                key: base / user_path(wanted[key]) for key in ("report", "queries") if wanted[key]
             }
+            wanted["on"] = wanted["on"] and locate(wanted["on"], base).location
             report["evaluate"] = self.evaluate(name, **wanted)
         if job.write:
             limits = job.write.model_dump(exclude={"to"})

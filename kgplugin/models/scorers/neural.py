@@ -1,7 +1,9 @@
 """Formulas with layers."""
 
 from math import isqrt
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from kgplugin.models.scorers.base import Scorer, Share, Size, register
 from kgplugin.models.scorers.comparisons import dot, each_pair
@@ -100,7 +102,7 @@ class ErMlpE(Neural):
 class Transformer(Neural):
     """<a transformer over the two tokens h and r, t> (Galkin et al., 2020)."""
 
-    depth: Size = 2
+    depth: Annotated[int, Field(ge=1, le=24)] = 2
     hidden: Size = 256
     dropout: Share = 0.2
     dim_step = 4  # its heads

@@ -35,6 +35,10 @@ def given_settings(options: TrainOptions, defaults: dict[str, Any]) -> kinds.Net
     chosen["recipe"] = given.recipe
     if (recipe := Recipe(**given.recipe)).optimiser:
         chosen["rate"] = usual_rate(recipe)
+        if "decay" in given.own:
+            raise UsageError(
+                "decay is the default optimiser's. Set optimiser.weight_decay instead."
+            )
     if scorer:
         its = scorer_class(scorer)
         chosen["scoring"] = {name: getattr(its, name) for name in its.settings()} | given.scoring
