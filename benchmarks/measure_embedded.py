@@ -34,7 +34,7 @@ from measure_inductive import side_by_side
 from measure_queries import GRAPHS, NEGATIONS, TIMED, figures
 
 KINDS = ("kgtransformer", "query2box", "betae", "gqe")
-TIMES = {"kgtransformer": "15m", "query2box": "5m", "betae": "5m", "gqe": "5m"}
+TIMES = {"kgtransformer": "35m", "query2box": "5m", "betae": "5m", "gqe": "5m"}
 BASIC = ("1p", "2p", "3p", "2i", "3i")
 COUNT, STEPS = 1000, 24
 ABLATIONS = {
@@ -170,9 +170,10 @@ def learner_of(links, kind, **settings):
     return learner_class(chosen)(chosen, links, sizes, {}, torch.device("cpu"))
 
 
-def each_takes(steps):
-    """The least of some turns."""
-    return min(seconds(deque, islice(steps, STEPS), 0) for _ in range(TURNS + 1)) / STEPS
+def each_takes(*streams):
+    """Each one's least of some turns. They take turns, since the machine's speed drifts."""
+    turns = [[seconds(deque, islice(s, STEPS), 0) for s in streams] for _ in range(2 * TURNS)]
+    return np.min(turns, axis=0) / STEPS
 
 
 def plain_sampler(links):
@@ -209,7 +210,7 @@ def sampler(bench):
         shape = SHAPES[name]
         ours += each_takes(
             online.true_among(online.draw(shape, 512, rng), candidates) is None for _ in range(999)
-        )
+        )[0]
         theirs += seconds(list, (plain(shape, pool) is None for _ in range(2048))) / 4
         drawn = online.draw(shape, 512, rng)
         true, passed = (
@@ -234,15 +235,16 @@ def steps(bench):
     fine_tuning = {"warm": 1e-9, "dense": 0, "small": 0}
     for kind in KINDS:
         settings = fine_tuning if kind == "kgtransformer" else {}
-        learner = learner_of(links, kind, **settings)
-        step, sampling = each_takes(learner.steps(0)), each_takes(learner.batches(0))
-        ratio = each_takes(learner_of(large, kind, **settings).steps(0)) / step
+        learner, sampler, larger = (
+            learner_of(each, kind, **settings) for each in (links, links, large)
+        )
+        step, sampling, large_step = each_takes(
+            learner.steps(0), sampler.batches(0), larger.steps(0)
+        )
         yield row(
             f"{kind}: milliseconds a step; sampling's share; a step with a million entities",
-            f"{1000 * step:.1f}; {sampling / step:.1%}; {ratio:.2f}x",
+            f"{1000 * step:.1f}; {sampling / step:.1%}; {large_step / step:.2f}x",
         )
-    few, many = (
-        each_takes(learner_of(links, "kgtransformer", experts=n, **fine_tuning).steps(0))
-        for n in (2, 32)
-    )
+    learners = [learner_of(links, "kgtransformer", experts=n, **fine_tuning) for n in (2, 32)]
+    few, many = each_takes(*(learner.steps(0) for learner in learners))
     yield row("kgtransformer: a step with 32 experts, against 2", f"{many / few:.2f}x")

@@ -8,6 +8,7 @@ import json
 import logging
 import sys
 import time
+import warnings
 
 import numpy as np
 import torch
@@ -16,7 +17,7 @@ from pykeen.nn.node_piece import AnchorTokenizer
 from pykeen.training import SLCWATrainingLoop
 from pykeen.triples import TriplesFactory, TriplesNumericLiteralsFactory
 
-SECONDS = 1.5
+SECONDS = 1
 VECTORS = {"quate": 4, "autosf": 4} | dict.fromkeys(
     ["complex", "rotate", "cp", "simple", "transd", "boxe", "kg2e", "complexliteral"], 2
 )
@@ -89,6 +90,16 @@ def build(settings, plain, inverse):
         triples = TriplesNumericLiteralsFactory(
             mapped_triples=plain.mapped_triples, **ids, **numbers
         )
+    if kind == "distmultliteralgated":  # PyKEEN 1.11's own class cannot be built
+        rows = {
+            f"{part}_representations_kwargs": [{"shape": dim}] for part in ("entity", "relation")
+        }
+        gate = {"combination": "gated", "combination_kwargs": {"entity_dim": dim, "literal_dim": 1}}
+        return (
+            models.LiteralModel(triples, "distmult", entity_representations=[None], **rows, **gate),
+            triples,
+            None,
+        )
     return (
         models.model_resolver.make(
             kind, triples_factory=triples, embedding_dim=dim, random_seed=0, **sizes
@@ -99,7 +110,7 @@ def build(settings, plain, inverse):
 
 
 def rate(settings, plain, inverse):
-    """At the better of two batch sizes, for about SECONDS each. Links count once."""
+    """At the best of three batch sizes, for about SECONDS each. Links count once."""
     model, triples, mode = build(settings, plain, inverse)
 
     def timed(count, batch_size):
@@ -123,12 +134,13 @@ def rate(settings, plain, inverse):
         return len(sample.mapped_triples) / (time.perf_counter() - start)
 
     order = torch.randperm(len(triples.mapped_triples))
-    first = timed(256, 256)
-    sizes = [256, 1024] if first * SECONDS > 512 else [256]
+    first = timed(128, 64)
+    sizes = [size for size in (64, 256, 1024) if size <= max(64, 2 * first * SECONDS)]
     return max(timed(size * max(1, round(1.3 * first * SECONDS / size)), size) for size in sizes)
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
     torch.set_num_threads(int(sys.argv[2]))
     factories = [

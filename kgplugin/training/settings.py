@@ -122,7 +122,7 @@ def choose(
     recipe = Recipe(**given.recipe)
     dim = _power_of_two(_MOST_TABLE_VALUES / entities, 64, 256 if links < 20_000 else 512)
     dim = options.dim or -(-min(dim, scorer.widest) // scorer.dim_step) * scorer.dim_step
-    batch = _power_of_two(links / 16, 32, 1024)
+    batch = _power_of_two(links / 16, 32, scorer.batch)
     negatives, batch = sized(recipe, options.negatives, scorer.negatives, batch, entities)
     if (
         options.model == "auto"

@@ -45,6 +45,7 @@ class Scorer(ABC):
     # Defaults of training.
     widest: ClassVar[int] = 512
     negatives: ClassVar[int] = 2048
+    batch: ClassVar[int] = 1024  # links, at most
     initial_scale: ClassVar[float] = 0.1
     rate: ClassVar[float] = 0.1  # of Adagrad, for the tables
     layer_rate: ClassVar[float] = 0.003  # of Adam, for the layers

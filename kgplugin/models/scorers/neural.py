@@ -60,6 +60,7 @@ class ConvE(Neural):
     filters: Size = 32
     dropout: Share = 0.2
     dim_step = 8
+    batch = 256
     bears_rounding = True
     biases = 1
 
