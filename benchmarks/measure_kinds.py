@@ -27,8 +27,8 @@ KINDS = [
     for kind in BUILT_IN
     if kind_row(kind)["family"] not in ("rules", "query") and kind not in ("nbfnet", "cbgnn")
 ]
-TIMES = {"umls": "20s", "codex-s": "45s"}
-PUBLISHED = {"conve": 0.444, "tucker": 0.444, "rescal": 0.404, "complex": 0.465, "transe": 0.354}
+TIMES = {"umls": "12s", "codex-s": "30s"}
+PUBLISHED = ["conve", "tucker", "rescal", "complex", "transe"]
 NEGATIVES = 64
 
 
@@ -58,7 +58,7 @@ def kinds(bench, graph):
 
 
 def published(bench):
-    return each_kind(bench, "codex-s", list(PUBLISHED), "8m")
+    return each_kind(bench, "codex-s", PUBLISHED, "6m")
 
 
 def our_rate(graph, kind):

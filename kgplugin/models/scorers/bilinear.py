@@ -78,7 +78,6 @@ class HolE(Bilinear):
     """<r, the circular correlation of h and t> (Nickel et al., 2016)."""
 
     rate = 0.03
-    n3 = 0.5
 
     def query(self, head: Array, relation: Array) -> Array:
         return torch.fft.irfft(torch.fft.rfft(head) * torch.fft.rfft(relation), self.dim)
@@ -120,10 +119,10 @@ class AutoSF(Bilinear):
 class Rescal(Bilinear):
     """h M t, with a matrix for each relation (Nickel et al., 2011)."""
 
-    dropout: Share = 0.2
+    dropout: Share = 0.4
     widest = 128
     initial_scale = 0.03
-    rate = 0.05
+    n3 = 0.01
     by_relation = True
 
     def relation_width(self) -> int:
@@ -157,9 +156,12 @@ class MultiLinearTucker(CP):
 class TuckER(Bilinear):
     """A core tensor times h, r and t, with batch norm (Balazevic et al., 2019)."""
 
-    relation_dim: Size = 32
+    relation_dim: Size = 24
     dropout: Share = 0.3
-    widest = 128
+    widest = 256
+    rate = 0.3
+    layer_rate = 0.01
+    n3 = 0.0
     initial_scale = 0.1
     by_relation = True
 

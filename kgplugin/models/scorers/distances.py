@@ -83,8 +83,8 @@ class MuRE(Near):
     biases = 2
     widest = 256
     initial_scale = 0.01
-    rate = 0.05
-    n3 = 0.05
+    rate = 0.1
+    n3 = 0.01
 
     def relation_width(self) -> int:
         return 2 * self.dim
@@ -186,13 +186,11 @@ class Structured(Projecting):
 class PairRE(Projecting):
     """-||h * a - t * b||, for entities of length 1 (Chao et al., 2021)."""
 
-    rate = 0.3
-
     def relation_width(self) -> int:
         return 2 * self.dim
 
     def start_relations(self, rows: Array) -> None:
-        rows *= 100
+        rows *= 100  # unit entities would otherwise all be near
 
     def query(self, head: Array, relation: Array) -> Array:
         return unit(head) * relation[..., : self.dim]

@@ -57,10 +57,14 @@ class CrossE(Neural):
 class ConvE(Neural):
     """A convolution over h and r laid out as an image (Dettmers et al., 2018)."""
 
-    filters: Size = 32
+    filters: Size = 4
     dropout: Share = 0.2
+    widest = 256
+    rate = 0.2
+    layer_rate = 0.007
+    n3 = 0.0
     dim_step = 8
-    batch = 256
+    batch = 512
     bears_rounding = True
     biases = 1
 
