@@ -1,7 +1,6 @@
 """The steps behind `align`: read the two sides, match them, and list or write the pairs."""
 
 import hashlib
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -9,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from kgplugin.alignment.evidence import Sides
+from kgplugin.alignment.known import PREFIX_THE_IDS, described, known_pairs, same_as_links
 from kgplugin.alignment.matching import FEWEST_PAIRS, align
-from kgplugin.arrays import Bools, Ints
+from kgplugin.arrays import Bools
 from kgplugin.graph.builder import pull
-from kgplugin.graph.names import Names, local_name
 from kgplugin.graph.selection import Choice, Chosen
 from kgplugin.graph.snapshot import Snapshot
 from kgplugin.options import AlignOptions, ReadOptions, WriteOptions
@@ -23,10 +22,8 @@ from kgplugin.tasks.predict import COLUMNS
 from kgplugin.tasks.proposals import Proposals
 from kgplugin.tasks.sync import read_sources
 from kgplugin.tasks.writeback import Job
-from kgplugin_connectors.errors import UnknownNameError, UsageError
-from kgplugin_connectors.files import user_path
+from kgplugin_connectors.errors import UsageError
 from kgplugin_connectors.records import Batch, Edges, Origin, column
-from kgplugin_connectors.tables.folder import pairs_in
 
 OWL_SAME_AS, SAME_AS, _TYPES = "http://www.w3.org/2002/07/owl#sameAs", "SAME_AS", "type:"
 _CAUTIOUS = 0.5
@@ -59,43 +56,12 @@ def _read(home: Home, left: Any, right: Any, on_progress: OnProgress) -> _Both:
     synced = home.catalog.current().origins
     pulls = [read_sources([side], ReadOptions(), synced, on_progress) for side in (left, right)]
     graph = pull(Chosen(each.graph, Choice(skip=["blank-nodes"])) for each in pulls).graph
-    marks = [each.graph.entities.codes(graph.entities.texts) >= 0 for each in pulls]
+    marks = [
+        np.append(described(each.graph), False)[each.graph.entities.codes(graph.entities.texts)]
+        for each in pulls
+    ]
     files = [origin for origin in pulls[1].origins if not origin.is_store]
     return _Both(graph, marks[0], marks[1], pulls[0].origins + files)
-
-
-def _given_pairs(graph: Snapshot, pairs: Any) -> tuple[Ints, list[str]]:
-    """And a note on those that the graph lacks."""
-    if isinstance(pairs, str | os.PathLike):
-        batches = pairs_in(user_path(pairs))
-        pairs = [row for a, b in batches for row in zip(a.to_pylist(), b.to_pylist(), strict=True)]
-    pairs = pairs.to_numpy().tolist() if hasattr(pairs, "iloc") else list(pairs or ())
-    if not all(isinstance(pair, list | tuple) and len(pair) == 2 for pair in pairs):
-        raise UsageError("Give the known pairs as a file, or as a list of (left, right).")
-    names = Names(graph)
-    codes = [[names.lookup("entities", str(end)) for end in pair] for pair in pairs]
-    lacking = [pair for pair, ends in zip(pairs, codes, strict=True) if None in ends]
-    if len(lacking) == len(pairs) > 0:
-        raise UnknownNameError(
-            f"No known pair, such as {lacking[0]!r:.200}, names two entities of these sources. "
-            "Give their ids or names in two columns."
-        )
-    notes = [
-        f"Left out {len(lacking):,} pairs that name no entity, such as {p}." for p in lacking[:1]
-    ]
-    return np.array([ends for ends in codes if None not in ends], np.int64).reshape(-1, 2), notes
-
-
-def _one_to_one(sides: Sides, pairs: Ints) -> Ints:
-    pairs = np.where(sides.right[pairs[:, :1]], pairs[:, ::-1], pairs)
-    pairs = np.unique(pairs[sides.left[pairs[:, 0]] & sides.right[pairs[:, 1]]], axis=0)
-    ends, counts = np.unique(pairs, return_counts=True)
-    if (counts > 1).any():
-        raise UsageError(
-            f"{sides.graph.entities[ends[counts.argmax()]]} is in {counts.max()} known pairs, but "
-            "an entity can match only one. Keep one of them."
-        )
-    return pairs
 
 
 @dataclass(frozen=True)
@@ -112,18 +78,14 @@ def align_sides(
     home: Home, left: Any, right: Any, pairs: Any, options: AlignOptions, on_progress: OnProgress
 ) -> Report | Rows:
     both = _read(home, left, right, on_progress)
-    graph, (given, notes) = both.graph, _given_pairs(both.graph, pairs)
-    spelt = (local_name(id_).replace("_", "").lower() for id_ in graph.relations.all)
-    is_same = np.array([name == "sameas" for name in spelt], bool)[graph.links[:, 1]]
-    stated, links = graph.links[is_same][:, ::2], graph.links[~is_same]
-    sides = Sides(graph, links, *_without_guests(both, stated))
-    known, common = _one_to_one(sides, np.concatenate([given, stated])), both.left & both.right
+    graph = both.graph
+    sides = Sides(graph, graph.links[~same_as_links(graph)], both.left, both.right)
     if not (sides.left.any() and sides.right.any()):
-        raise UsageError(
-            "One side has no entity of its own, since an id means the same entity on both. If "
-            "the two number their entities alike, give one side's ids a prefix."
-        )
-    if not (len(known) or common.any()):
+        raise UsageError(f"One side has no entity of its own. {PREFIX_THE_IDS}")
+    known, notes = known_pairs(sides, pairs)
+    if common := int(sides.common.sum()):
+        notes.append(f"Both sides have {common:,} of the ids, and each of those is one entity.")
+    if not (len(known) or common):
         raise UsageError(
             "No pair is known that joins the two sides. Give some with --pairs FILE, or as "
             "owl:sameAs or SAME_AS links."
@@ -136,7 +98,7 @@ def align_sides(
     found = aligned.candidates
     found = found.where(found.places < options.top) if options.top else found.one_to_one()
     if job and options.min_score is None and not aligned.calibrated:
-        raise UsageError(f"{_UNCALIBRATED} Look at the pairs first, then give a --min-score.")
+        raise UsageError(f"{_UNCALIBRATED} List them without --write, then give a --min-score.")
     least = _CAUTIOUS * options.write if options.min_score is None else options.min_score
     found = found.where(found.scores >= least)
     notes += [_UNCALIBRATED] * (not aligned.calibrated) + [
@@ -154,15 +116,6 @@ def align_sides(
     with home.catalog.lock("write"):
         report = job.write([relation], proposals)
     return Report(report, notes=report["notes"] + notes)
-
-
-def _without_guests(both: _Both, stated: Ints) -> tuple[Bools, Bools]:
-    """The far end of a same-as link is in both sources, but belongs to the other side."""
-    left, right = both.left.copy(), both.right.copy()
-    for own, other in ((left, right), (right, left)):
-        for near, far in (stated.T, stated.T[::-1]):
-            own[far[own[near] & ~other[near] & other[far]]] = False
-    return left, right
 
 
 def _proposals(heads: list[str], relation: str, tails: list[str], scores: Any) -> Proposals:

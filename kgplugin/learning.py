@@ -46,9 +46,10 @@ def train(home: Home, options: TrainOptions, started: float, on_progress: OnProg
     from kgplugin.training import job
     from kgplugin.training.settings import check_training
     from kgplugin.training.torch_state import threads_for
-    from kgplugin.training.updating import Update
+    from kgplugin.training.updating import Update, merged_options
 
-    check_training(options)
+    updates = options.update and name in home.catalog.current().models
+    check_training(merged_options(home.card(name), options) if updates else options)
     if not len(graph.links):
         raise WorkspaceError(NO_LINKS)
     checkpoint = home.checkpoint(name)

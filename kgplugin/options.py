@@ -194,7 +194,7 @@ def _range_or_list(value: Any) -> Any:
     return check(Range, value, "space") if isinstance(value, dict) else value
 
 
-Value = Annotated[StrictBool | int | float | str, BeforeValidator(_typed)]
+Value = Annotated[StrictBool | int | float | str | None, BeforeValidator(_typed)]
 Values = Annotated[list[Value], Field(min_length=1, max_length=1000)]
 
 

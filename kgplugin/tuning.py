@@ -39,16 +39,19 @@ def tune(home: Home, options: TuneOptions, started: float, on_progress: OnProgre
             searching = budget.part(0.6 if tuner.cells else 1)
             trials = tuner.search(str(study.journal), searching, study.best, study.found()["mrr"])
         _try_grid(tuner, options, study, record, budget)
+        refusals = [trial.user_attrs.get("fault") for trial in trials]
+        refusals += [cell["refusal"] for cell in record["cells"]]
+        notes = [f"Not tried: {why}" for why in dict.fromkeys(filter(None, refusals))]
         if "values" not in (found := study.found()):
-            raise Error("Every trial diverged. Try lower rates.")
+            raise Error(" ".join(["No trial gave a model. Try lower rates.", *notes]))
         best = train_options(found["values"], options.device)
-        if record.get("saved") != found or name not in home.catalog.current().models:
+        if record.get("saved") != [found, home.catalog.current().models.get(name)]:
             time = max(1, whole.left) if whole.limited else None
             finishing = best.model_copy(update={"resume": True, "time": time})
             trained = job.train(graph, finishing, _Unchanging(study), monotonic(), on_progress)
             trained.card.update(stopped=found["stopped"], options=best.learning())
             home.commit_model(name, trained)
-            study.save(record | {"saved": found})
+            study.save(record | {"saved": [found, home.catalog.current().models[name]]})
         recipe = {"model": best.model, "name": name} | best.learning()
         sync = home.catalog.current().last_sync
         with replacing(file := study.folder / "best.yaml") as scratch:
@@ -58,6 +61,7 @@ def tune(home: Home, options: TuneOptions, started: float, on_progress: OnProgre
             scratch.write_text(text, encoding="utf-8")
     report = Report(model=name, kind=best.model, validation_mrr=found["mrr"], best=found["values"])
     report |= {"yaml": str(file), "seconds": round(monotonic() - started, 2)}
+    report |= {"notes": notes}
     report |= {"trials": _trial_rows(trials)} if trials else {}
     return Report(report, **({"grid": _grid_rows(options, record)} if tuner.cells else {}))
 
@@ -86,11 +90,17 @@ def _try_grid(
         study.save(record)
 
 
+def _state(trial: Any) -> str:
+    if "fault" in trial.user_attrs:
+        return "refused" if trial.user_attrs["fault"] else "diverged"
+    return "pruned" if trial.state.name == "PRUNED" else "done"
+
+
 def _trial_rows(trials: list[Any]) -> Rows:
     rows = [
         {
             "trial": trial.number,
-            "state": {"COMPLETE": "done", "PRUNED": "pruned"}.get(trial.state.name, "diverged"),
+            "state": _state(trial),
             "mrr": trial.value,
             "seconds": round(trial.duration.total_seconds(), 1),
             "settings": trial.user_attrs["values"],

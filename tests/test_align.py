@@ -129,3 +129,44 @@ def test_align_refuses_with_a_remedy(ws, sides, options, error, message, tmp_pat
     with pytest.raises(error, match=message):
         ws.align(*sides, **options)
     assert not (tmp_path / "out.tsv").exists()
+
+
+def turtle(side, *more):
+    """A chain of twelve things, each with a name that the other side has too."""
+    lines = [
+        f'<http://{side}/{n}x> <http://{side}/next> <http://{side}/{n + 1}x> ; <http://x/name> "T{n}" .'
+        for n in range(12)
+    ]
+    return "\n".join([*lines, *(f"<http://{a}x> <{SAME_AS}> <http://{b}x> ." for a, b in more)])
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "pairs"),
+    [
+        ([("a/0", "b/0")], [], None),
+        ([("a/0", "b/0")], [("b/0", "a/0")], None),
+        ([("a/0", "third/0")], [("b/0", "third/0")], None),
+        ([], [], "T0\tT0\n"),
+        ([], [], "Known pairs\n\nnumber;theirs;ours;remark\n1;<http://b/0x>;<http://a/0x>;sure\n"),
+        ([], [], np.array([["http://a/0x", "http://b/0x"]])),
+    ],
+    ids=["one way", "both ways", "by a third", "by name", "as saved", "an array"],
+)
+def test_a_known_pair_may_be_told_in_many_ways(ws, save, left, right, pairs):
+    pairs = save("pairs.csv", pairs) if isinstance(pairs, str) else pairs
+    rows = ws.align(
+        save("a.ttl", turtle("a", *left)), save("b.ttl", turtle("b", *right)), pairs=pairs
+    )
+    assert found(rows) == {(f"http://a/{n}x", f"http://b/{n}x") for n in range(1, 13)}
+    assert len(rows.notes) == 1
+
+
+def test_pairs_that_cannot_be_used_are_counted_or_refused(ws, sides, save):
+    notes = ws.align(
+        *sides, pairs=[*KNOWN, (KNOWN[0][0], KNOWN[1][0]), (KNOWN[0][0], "gone")]
+    ).notes
+    assert ("opposite sides" in notes[0], "no entity" in notes[1]) == (True, True)
+    with pytest.raises(UsageError, match="a prefix"):
+        ws.align(
+            save("p.tsv", "1\tr\t2\n2\tr\t3\n"), save("q.tsv", "3\tr\t4\n4\tr\t5\n"), pairs=[(2, 3)]
+        )

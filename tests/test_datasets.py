@@ -83,6 +83,9 @@ def test_a_failed_download_leaves_no_half_in_the_cache(ws, mirror):
     mirror(DATASETS["wn18rr"].archive, b"no archive")
     with pytest.raises(SourceError, match="not the archive"):
         ws.sync("dataset:wn18rr")
+    mirror(DATASETS["umls"].files["valid.txt"], b"Please log in")
+    with pytest.raises(SourceError, match="does not hold triples"):
+        ws.sync("dataset:umls")
     offer_splits(mirror, "umls")
     ws.sync("dataset:umls")
     assert len(spelled(ws.graph, "valid")) == 1

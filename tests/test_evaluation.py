@@ -133,5 +133,9 @@ def test_evaluate_gives_every_metric_on_request(world, cli):
     )
     assert "z_hits_at_2" in [row["metric"] for row in report["metrics"]]
     assert 0.8 < report["classification"]["roc_auc"] <= 1
-    assert "median_rank" in cli("evaluate", "--metrics").stdout
+    assert (
+        "median_rank"
+        in cli("evaluate", "--metrics", "--report", page := world.path / "r.html").stdout
+    )
+    assert "median_rank" in page.read_text()
     assert "Add that" in cli("evaluate", "--ties", "optimistic", status=2).stderr

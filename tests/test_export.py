@@ -23,6 +23,10 @@ def test_each_format_has_the_models_vectors_with_their_ids(world, cli, tmp_path)
     labels = Path(world.export(tmp_path / "v.tsv")["metadata"]).read_text().splitlines()
     assert [line.split("\t")[0] for line in labels] == ["id", *ids]
     assert np.loadtxt(tmp_path / "v.tsv") == pytest.approx(table)
+    world.write(to=tmp_path / "links.tsv", min_score=0.1)
+    with pytest.raises(UsageError, match="left as it is"):
+        world.export(tmp_path / "links.tsv")
+    assert all(world.export(tmp_path / name) for name in ("v.tsv", "v.npz", "v.parquet"))
     assert world.export(tmp_path / "r.npz", relations=True)["dim"] == 128
     assert np.load(tmp_path / "r.npz")["ids"].tolist() == world.graph.relations.all
 

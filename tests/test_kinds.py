@@ -143,8 +143,11 @@ def test_a_scorer_of_ones_own_is_trained_queried_and_written_back(small, tmp_pat
 def test_a_scorer_comes_by_entry_point(small, save, tmp_path):
     save("site/mine.py", OWN)
     save("site/mine-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: mine\nVersion: 1.0\n")
-    save("site/mine-1.0.dist-info/entry_points.txt", "[kgplugin.scorers]\ngated = mine:Gated\n")
-    script = "import kgplugin, sys; ws = kgplugin.Workspace(sys.argv[1]); ws.train('gated', dim=8, epochs=1); print(len(ws.predict('e0', 'r0', top=2)))"
+    save(
+        "site/mine-1.0.dist-info/entry_points.txt",
+        "[kgplugin.scorers]\ngated = mine:Gated\nbroken = nowhere:X\n",
+    )
+    script = "import kgplugin, sys; ws = kgplugin.Workspace(sys.argv[1]); ws.models(kinds=True); ws.train('gated', dim=8, epochs=1); print(len(ws.predict('e0', 'r0', top=2)))"
     done = subprocess.run(
         [sys.executable, "-c", script, small.path],
         cwd=tmp_path / "site",
@@ -161,3 +164,50 @@ def test_training_leaves_the_callers_random_numbers_alone(small):
     small.train("conve", dim=8, epochs=1)
     small.predict("e0", "r0")
     assert torch.rand(1) == expected
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("query = lambda self, h, r: (h * r)[..., 1:]", r"queries of shape \[3, 7\]"),
+        ("query = lambda self, h, r: None", "must return a tensor"),
+        ("query = lambda self, h, r: (h * r).detach()", "no gradient"),
+        ("layers = lambda self: []", "cannot be built"),
+        ("gain: float", "no default for gain"),
+        ("margin: float = 1", "Rename it"),
+        (
+            "def __init__(self, dim): super().__init__(dim); self.mix = torch.nn.Linear(dim, dim)",
+            "return it from layers",
+        ),
+    ],
+)
+def test_a_mistake_in_ones_own_scorer_is_named(small, body, message, monkeypatch):
+    scope = {"__name__": "mine", "kgplugin": kgplugin, "torch": torch}
+    exec(f"class Own(kgplugin.Scorer):\n query = lambda self, h, r: h * r\n {body}", scope)
+    monkeypatch.setitem(SCORERS, "own", scope["Own"])
+    with pytest.raises(UsageError, match=message):
+        small.train("own", dim=8)
+
+
+def test_a_scorer_that_has_changed_asks_for_training(small, monkeypatch):
+    class Own(kgplugin.Scorer):
+        compare = kgplugin.euclidean
+        rate: float = 0.05
+
+        def query(self, head, relation):
+            return head + relation
+
+    monkeypatch.setitem(SCORERS, "own", Own)
+    assert small.train("own", dim=8, epochs=1, settings={"rate": 0.5})["settings"]["rate"] == 0.5
+    Own.layers = lambda self: torch.nn.Linear(2, 2)
+    with pytest.raises(kgplugin.WorkspaceError, match="Train it again"):
+        Workspace(small.path).predict("e0", "r0")
+
+
+def test_an_update_checks_the_options_of_the_models_own_kind(small):
+    small.train("quate", dim=8, epochs=1)
+    with pytest.raises(UsageError, match="a multiple of 4"):
+        small.train(name="quate", update=True, dim=6)
+    assert (
+        "--set is not" in small.train(name="quate", update=True, settings={"n3": 0.5})["notes"][-1]
+    )

@@ -113,6 +113,8 @@ def test_a_recipe_learns(chain, kind, settings):
         ("complex", {"settings": {"rate": -1}}, "greater than 0"),
         ("distmult", {"settings": {"relation_weight": 1}}, "needs complex"),
         ("transe", {"settings": {"norm": 3}}, "1 or 2"),
+        ("complex", {"settings": {"optimiser": "adam", "optimiser.lr": 0.5}}, "the setting rate"),
+        ("autosf", {"settings": {"terms": "+999"}}, "three blocks"),
         ("tucker", {"dim": 16_384}, "Lower --dim"),
         ("rgcn", {"settings": {"optimiser": "sgd", "decay": 0.1}}, "optimiser.weight_decay"),
         ("quate", {"dim": 6}, "a multiple of 4"),

@@ -85,3 +85,20 @@ def test_a_wrong_choice_is_refused_before_any_trial(synced, options, message):
 def test_there_is_nothing_to_resume_at_first(synced):
     with pytest.raises(WorkspaceError, match="Leave out --resume"):
         synced.tune(resume=True)
+
+
+def test_a_senseless_combination_is_listed_and_the_best_is_still_saved(ws, world_file, save):
+    tune = {
+        "space": {"loss": ["mse", "marginranking"]},
+        "grid": {"smoothing": [None, 0.1]},
+        "fixed": {"dim": 8},
+    }
+    tune["space"] |= {"regime": ["slcwa", "shared"], "sampler": ["uniform", "typed"]}
+    file = save("job.yaml", yaml.safe_dump({"sync": str(world_file), "tune": tune}))
+    report = ws.tune(file, trials=8, fixed=["epochs=1"])
+    assert "refused" in {trial["state"] for trial in report["trials"]}
+    assert "regime=slcwa" in report["notes"][0]
+    assert (report["best"]["dim"], report["best"]["epochs"]) == (8, 1)
+    ws.train("transe", name="tuned", dim=8, epochs=1)
+    ws.tune(file, trials=8, fixed=["epochs=1"], resume=True)
+    assert ws.models()[0]["kind"] == "complex"

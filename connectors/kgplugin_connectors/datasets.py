@@ -1,6 +1,7 @@
 """Public data sets by name: from KGPLUGIN_DATA, or else downloaded once into a cache."""
 
 import os
+import re
 import shutil
 import tarfile
 import zipfile
@@ -191,7 +192,10 @@ def _download(address: str, path: Path, on_bytes: Callable[[int], None]) -> None
 
     if mirror := os.environ.get(MIRROR):
         address = f"{mirror.rstrip('/')}/{address.removeprefix('https://')}"
-    shown = httpx.URL(address).copy_with(userinfo=b"")
+    try:
+        shown = httpx.URL(address).copy_with(userinfo=b"")
+    except httpx.InvalidURL as error:
+        raise UsageError(f"{MIRROR} is no address. Write it as https://HOST/PATH.") from error
     try:
         with (
             httpx.stream("GET", address, follow_redirects=True, timeout=60) as reply,
@@ -205,6 +209,8 @@ def _download(address: str, path: Path, on_bytes: Callable[[int], None]) -> None
                 on_bytes(file.write(block))
                 if file.tell() > _MOST_BYTES:
                     raise httpx.HTTPError(f"it is over {_MOST_BYTES >> 20} MiB")
+        if path.suffix == ".txt" and not re.match(rb"[^\t\n]+\t[^\t\n]+\t", path.read_bytes()):
+            raise httpx.HTTPError("it does not hold triples")
     except httpx.HTTPError as error:
         raise SourceError(
             f"Cannot download {shown}: {error}. Check the connection, set {MIRROR}, or download "

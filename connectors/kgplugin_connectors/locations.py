@@ -112,8 +112,9 @@ def open_source(
         return oxigraph.OxigraphSource(_folder(origin), scope, reading)
     if origin.location.startswith(datasets.PREFIX):
         name = datasets.dataset_name(origin.location)
-        credit = f"{name} is from {datasets.DATASETS[name].credit}, and stays under their terms."
-        return _Noted(_open_path(datasets.dataset_path(name, on_rows), scope, reading), credit)
+        path, credit = datasets.dataset_path(name, on_rows), datasets.DATASETS[name].credit
+        note = f"{name} is from {credit}, and stays under their terms. Its copy here is {path}."
+        return _Noted(_open_path(path, scope, reading), note)
     return _open_path(user_path(source), scope, reading)
 
 

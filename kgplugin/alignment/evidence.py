@@ -33,6 +33,7 @@ class Sides:
     def __init__(self, graph: Snapshot, links: Ints, left: Bools, right: Bools) -> None:
         """An entity that is on neither side, or on both, is only a neighbour."""
         self.graph, self.left, self.right = graph, left & ~right, right & ~left
+        self.common = left & right
         self.size, self._directions = len(left), 2 * len(graph.relations)
         self._arcs = both_directions(links)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from kgplugin.models.networks.kinds import CHOSEN_BY_US, NETWORKS
 from kgplugin.models.scorers import SCORERS, scorer_class
-from kgplugin.models.scorers.base import family_of, installed
+from kgplugin.models.scorers.base import Scorer, installed, is_users
 from kgplugin_connectors.errors import UsageError, suggestion
 
 BUILT_IN = ["auto", "rules", *SCORERS, *NETWORKS]
@@ -44,7 +44,11 @@ def kind_row(kind: str) -> dict[str, Any]:
         family, about = NETWORKS[kind].family, NETWORKS[kind].__doc__ or ""
         settings = own_settings(kind)
     else:
-        scorer = scorer_class(kind)
-        family, about, settings = family_of(kind), scorer.__doc__ or "", [*scorer.settings()]
+        try:
+            scorer = scorer_class(kind)
+            family = Scorer.family if is_users(kind) else scorer.family
+            about, settings = scorer.__doc__ or "", [*scorer.settings()]
+        except UsageError as error:  # another package's fault must not hide the other kinds
+            family, about = Scorer.family, str(error)
     row = kind, family, kind in INDUCTIVE, settings, about.partition("\n")[0]
     return dict(zip(KIND_COLUMNS, row, strict=True))

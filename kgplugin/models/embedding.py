@@ -11,6 +11,7 @@ from kgplugin.arrays import Bools, Floats, Ints
 from kgplugin.models.scorers import Array, Scorer
 from kgplugin.models.scorers.asking import Asked, Layout, taken
 from kgplugin.models.scorers.vectors import on_host, torch
+from kgplugin_connectors.errors import WorkspaceError
 
 LAYERS = "layers."  # starts the names of a scorer's own weights
 _PAIRS_IN_CACHE = 128
@@ -29,7 +30,16 @@ class Embedding:
     @classmethod
     def of(cls, scorer: Scorer, arrays: dict[str, Array]) -> "Embedding":
         """From what `arrays` gave."""
-        layers = {name: arrays.pop(LAYERS + name) for name in scorer.weights()}
+        layers = {n.removeprefix(LAYERS): arrays.pop(n) for n in [*arrays] if n.startswith(LAYERS)}
+        saved = (
+            {name: array.size for name, array in layers.items()},
+            arrays["relation_table"].shape[1],
+        )
+        if saved != ({n: w.numel() for n, w in scorer.weights().items()}, scorer.relation_width()):
+            raise WorkspaceError(
+                f"The class {type(scorer).__name__} has other weights than when this model was "
+                "trained. Train it again, or restore the class."
+            )
         return cls(scorer.using(layers), **arrays)
 
     def scores(self, entities: Ints, directed: Ints) -> Floats:

@@ -1,4 +1,4 @@
-"""Answers the most frequent requests ahead of FastAPI, whose layers cost a fifth of a prediction."""
+"""Answers the commonest requests ahead of FastAPI, whose layers cost a fifth of a prediction."""
 
 from collections.abc import Awaitable, Callable
 from typing import TypeAlias

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +57,12 @@ def export(
         raise UsageError("Relations have no nodes to hold their vectors. Export them to a file.")
     if not target.is_store and not path.parent.is_dir():
         raise UsageError(f"There is no folder {path.parent} to write in. Create it first.")
+    labels = path.with_suffix(".metadata.tsv")
+    for file in () if target.is_store else (path, labels)[: 1 + (path.suffix.lower() == ".tsv")]:
+        if file.exists() and not _is_an_export(file):
+            raise UsageError(
+                f"{file} holds something else, and was left as it is. Name a new file."
+            )
     ids, names, vectors = _vectors(model, of_relations)
     report = {"model": name, "exported": len(ids), "dim": vectors.shape[1], "to": target.location}
     if target.is_store:
@@ -67,11 +74,24 @@ def export(
         elif path.suffix.lower() == ".npz":
             np.savez(file, ids=np.array(ids, str), vectors=vectors)
         else:
-            labels = path.with_suffix(".metadata.tsv")
-            report["metadata"] = sink_origin(labels, synced).location
+            report["metadata"] = str(labels)
             np.savetxt(file, vectors, "%.8g", "\t")
             _write_labels(labels, ids, names)
     return report
+
+
+def _is_an_export(path: Path) -> bool:
+    with suppress(ValueError, OSError, EOFError, AttributeError, pa.ArrowException):
+        if path.suffix.lower() == ".parquet":
+            return bool(pq.read_schema(path).names == ["id", "name", "vector"])
+        if path.suffix.lower() == ".npz":
+            return list(np.load(path)) == ["ids", "vectors"]
+        with path.open(encoding="utf-8") as lines:
+            first = lines.readline()
+        if path.name.endswith(".metadata.tsv"):
+            return first == "id\tname\n"
+        return bool([*map(float, first.split("\t"))]) and path.with_suffix(".metadata.tsv").exists()
+    return False
 
 
 def _write_labels(path: Path, ids: list[str], names: list[str]) -> None:

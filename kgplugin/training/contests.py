@@ -110,6 +110,7 @@ class Contests:
 
     def _against_own(self, links: Ints, rng: np.random.Generator) -> Contest:
         """Each link has one end corrupted, a number of times."""
+        links = links.repeat(2, axis=0) if len(links) == 1 else links  # batch norm needs two
         recipe, count = self.recipe, len(links)
         chances = self._head_chances[links[:, 1]] if recipe.sampler == "bernoulli" else 0.5
         sides = rng.random(count) < chances

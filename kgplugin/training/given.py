@@ -36,6 +36,8 @@ def sort_settings(options: TrainOptions, own: Iterable[str], scorer: str | None)
     kind, given = options.model, dict(options.settings)
     prefix, hints = "scorer." * (scorer != kind), scorer_class(scorer).settings() if scorer else {}
     known = [*own, *(prefix + name for name in hints), *(NAMES if scorer else OPTIMISING)]
+    for name in hints.keys() & {*NAMES, *OPTIONS, "relation_weight"}:
+        raise UsageError(f"The scorer's setting {name!r} is one of training's too. Rename it.")
     for name in given:
         if name not in known and not name.startswith(tuple(f"{part}." for part in OPTIMISING)):
             remedy = suggestion(name, known, f"It has {', '.join(dict.fromkeys(known))}.")
@@ -46,6 +48,10 @@ def sort_settings(options: TrainOptions, own: Iterable[str], scorer: str | None)
         for name, hint in hints.items()
         if (spelt := prefix + name) in given
     }
+    for name in [name for name in hints if name not in scoring]:
+        if not hasattr(its := scorer_class(scorer or kind), name):
+            raise UsageError(f"{kind} has no default for {name}. Give --set {prefix}{name}=VALUE.")
+        scoring[name] = getattr(its, name)
     kinds_own = {name: given.pop(name) for name in own if name in given}
     recipe = validated(kind, Recipe, **(given := spelt_out(given)))
     check_recipe(recipe, scorer, bool(options.negatives))

@@ -113,6 +113,8 @@ def check_recipe(recipe: Recipe, scorer: str | None, has_negatives: bool) -> Non
                 f"{', '.join(having)}."
             )
     refusals = {
+        "The learning rate is the setting rate. Set that, and not optimiser.lr.": "lr"
+        in map(str.lower, recipe.arguments_of("optimiser")),
         f"The regime {recipe.regime} scores every entity, and samples none. Leave out --negatives, "
         "sampler and filtered, or set regime=slcwa.": recipe.scores_everyone
         and (has_negatives or recipe.sampler or recipe.filtered),

@@ -11,9 +11,11 @@ from kgplugin.graph.snapshot import Snapshot
 from kgplugin.models.catalogue import trained_in
 from kgplugin.models.networks.kinds import NETWORKS, EncodedSettings, NetworkSettings
 from kgplugin.models.scorers import Scorer, scorer_class
+from kgplugin.models.scorers.base import is_users
 from kgplugin.options import TrainOptions
 from kgplugin.training.given import Given, sort_settings, validated
 from kgplugin.training.networks.settings import choose_network, given_settings, reading_of
+from kgplugin.training.own_scorers import check_scorer
 from kgplugin.training.recipe import Recipe, Weight, sized
 from kgplugin.training.torch_optimisers import usual_rate
 from kgplugin_connectors.errors import UsageError
@@ -94,12 +96,15 @@ def settings_of(saved: dict[str, Any]) -> Settings | NetworkSettings:
 def choose_for(options: TrainOptions, graph: Snapshot, links: int) -> Settings | NetworkSettings:
     chosen = choose(options, links, len(graph.entities), len(graph.relations))
     if isinstance(chosen, Settings | EncodedSettings):
-        _check_size(chosen, len(graph.relations))
+        _check_scorer(chosen, len(graph.relations))
     return reading_of(chosen, graph) if isinstance(chosen, NetworkSettings) else chosen
 
 
-def _check_size(settings: Settings | EncodedSettings, relations: int) -> None:
+def _check_scorer(settings: Settings | EncodedSettings, relations: int) -> None:
     kind = getattr(settings, "scorer", settings.kind)
+    if is_users(kind):
+        check_scorer(kind, settings.dim, settings.scoring)
+        return
     with torch.device("meta"):  # which allocates nothing
         scorer = scorer_class(kind)(settings.dim, **settings.scoring)
     size = 2 * relations * scorer.relation_width() + sum(
@@ -152,7 +157,7 @@ def choose(
         seed=options.seed or 0,
         epochs=options.epochs,
         layer_rate=scorer.layer_rate,
-        scoring={name: getattr(scorer, name) for name in scorer.settings()} | given.scoring,
+        scoring=given.scoring,
         recipe=given.recipe,
     )
     return replace(usual, **given.own)

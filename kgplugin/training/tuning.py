@@ -37,7 +37,8 @@ def _optuna() -> Any:
 
 
 def train_options(values: dict[str, Any], device: str) -> TrainOptions:
-    """Checked. Whatever is no option of `train` is one of its settings."""
+    """Checked. Whatever is no option of `train` is one of its settings. None is the default."""
+    values = {name: value for name, value in values.items() if value is not None}
     given = {name: value for name, value in values.items() if name in _OPTIONS}
     settings = {name: value for name, value in values.items() if name not in _OPTIONS}
     options = check(TrainOptions, given | {"settings": settings, "device": device}, "tune")
@@ -51,10 +52,11 @@ def train_options(values: dict[str, Any], device: str) -> TrainOptions:
 @dataclass(frozen=True)
 class Outcome:
     values: dict[str, Any]
-    mrr: float | None  # None if it diverged
+    mrr: float | None  # None if it diverged, or was refused
     hits_at_10: float | None
     epochs: int
     seconds: float
+    refusal: str | None = None  # of a combination that makes no sense
 
 
 class Tuner:
@@ -134,7 +136,11 @@ class Tuner:
     ) -> Outcome:
         """One that beats the mark is saved, as a training that only needs finishing."""
         graph, started, record, rounds = self._graph, monotonic(), Record(), [0]
-        options = train_options(values, self._options.device)
+        try:
+            options = train_options(values, self._options.device)
+            settings = choose_for(options, graph, len(self._splits.train))
+        except UsageError as error:
+            return Outcome(values, None, None, 0, 0, str(error))
 
         def watch(progress: Progress) -> None:
             if len(record.curve) > rounds[0]:
@@ -142,7 +148,6 @@ class Tuner:
                 on_round(rounds[0], record.curve[-1][1])
             self._on_progress(replace(progress, stage=f"Trying {options.model}"))
 
-        settings = choose_for(options, graph, len(self._splits.train))
         run = Run(graph, self._splits, [], settings, device_of(options.device), watch)
         try:
             run.start({}, record, budget.left if budget.limited else None)
@@ -167,9 +172,10 @@ class Tuner:
         try:
             study = self._study(optuna, journal)
             states = optuna.trial.TrialState
-            longest = min(options.trial_time or budget.left / _TRIALS_IN_THE_TIME, budget.left)
+            shares = max(_TRIALS_IN_THE_TIME, 2 * len(options.models))
+            longest = min(options.trial_time or budget.left / shares, budget.left)
             while not (budget.limited and budget.left < longest / 4 and study.trials):
-                ended = study.get_trials(False, [states.COMPLETE, states.PRUNED, states.FAIL])
+                ended = study.get_trials(False, [states.COMPLETE, states.PRUNED])
                 if options.trials and len(ended) >= options.trials:
                     break
                 part = Budget(min(budget.end, monotonic() + longest))
@@ -219,7 +225,10 @@ class Tuner:
         except optuna.TrialPruned:
             study.tell(trial, state=optuna.trial.TrialState.PRUNED)
             return 0
-        study.tell(trial, outcome.mrr, None if outcome.mrr else optuna.trial.TrialState.FAIL)
+        if not outcome.mrr:
+            trial.set_user_attr("fault", outcome.refusal or "")
+        # The sampler learns to avoid what was pruned, but would ignore a failure.
+        study.tell(trial, outcome.mrr, None if outcome.mrr else optuna.trial.TrialState.PRUNED)
         return outcome.mrr or 0
 
 

@@ -32,25 +32,26 @@ from kgplugin.training.settings import Settings, device_of
 _MOST_CHANGED = 0.25  # of the links at the last full training
 _REPEATS, _SETTLING = 6, 4  # of each new link; then ordinary links for each of those
 _FEWEST_STEPS, _PROBES, _STIFFNESS = 24, 8, 24
-_FIXED = {"model", "dim", "negatives", "seed", "relation", "holdout", "split_by", "settings"}
+_FIXED = ["model", "dim", "negatives", "seed", "relation", "holdout", "split_by", "settings"]
+
+
+def merged_options(card: dict[str, Any], given: TrainOptions) -> TrainOptions:
+    """A model's own, under those that were given."""
+    began = {"model": card["kind"], "relation": card["focus"], "split_by": card.get("split_by")}
+    began |= card.get("options", {})
+    asked = given.model_dump(exclude_defaults=True)
+    asked |= given.model_dump(include={"model"}, exclude_unset=True)
+    if asked.get("model", began["model"]) != began["model"]:
+        began["settings"] = {}
+    return TrainOptions(**began | asked)
 
 
 class Update:
     def __init__(self, old: TrainedModel, graph: Snapshot, given: TrainOptions) -> None:
         self._old, self._graph, card = old, graph, old.card
-        began = {"model": card["kind"], "relation": card["focus"], "split_by": card.get("split_by")}
-        began = TrainOptions(**began | card.get("options", {})).model_dump(
-            exclude={"name", "device"}
-        )
-        asked = given.model_dump(exclude_defaults=True)
-        asked |= given.model_dump(include={"model"}, exclude_unset=True)
-        if asked.get("model", began["model"]) != began["model"]:
-            began["settings"] = {}
-        self.options = TrainOptions(**began | asked)
-        self._given, self._differing = (
-            given,
-            [n for n in _FIXED & asked.keys() if asked[n] != began[n]],
-        )
+        self._given, self.options = given, merged_options(card, given)
+        began = merged_options(card, TrainOptions())
+        self._differing = [n for n in _FIXED if getattr(self.options, n) != getattr(began, n)]
         self._train, self._valid, test = (
             old.recode(part, graph) for part in vars(old.splits).values()
         )

@@ -9,14 +9,13 @@ from kgplugin.job_files import Job, read_job
 from kgplugin.results import Report
 from kgplugin.workspace.asking_verbs import AskingVerbs
 from kgplugin.workspace.base import Place, verb
-from kgplugin.workspace.graph_verbs import GraphVerbs
 from kgplugin.workspace.model_verbs import ModelVerbs
 from kgplugin.workspace.writing_verbs import WritingVerbs
 from kgplugin_connectors.files import user_path
 from kgplugin_connectors.locations import locate, open_sink, sink_origin
 
 
-class Workspace(GraphVerbs, ModelVerbs, AskingVerbs, WritingVerbs):
+class Workspace(ModelVerbs, AskingVerbs, WritingVerbs):
     """A folder that holds a snapshot of a graph, its models, and a record of what was written.
 
     `path` defaults to $KGPLUGIN_WORKSPACE, else ./.kgplugin. Long jobs call `on_progress`.
@@ -45,8 +44,7 @@ class Workspace(GraphVerbs, ModelVerbs, AskingVerbs, WritingVerbs):
         target = locate(job.write.to, base).location if job.write and job.write.to else None
         if job.write and (target or not job.write.dry_run):
             open_sink(sink_origin(target, sources), job.write.materialize)  # fails early, if at all
-        locations = [source.location for source in sources]
-        report = Report(sync=self.sync(locations, **job.sync.model_dump(exclude={"sources"})))
+        report = Report(sync=self._sync_as(job.sync, base))
         for step in (job.evaluate, job.write):
             self._home.open_graph().names.of_relations(step.relation if step else ())
         name = None

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from kgplugin import options
@@ -14,6 +15,7 @@ from kgplugin.results import Report, Rows
 from kgplugin.tasks.sync import read_sources, repeatable
 from kgplugin.workspace.base import Base, Place, Several, verb
 from kgplugin_connectors.errors import WorkspaceError
+from kgplugin_connectors.locations import locate
 
 
 class GraphVerbs(Base):
@@ -59,6 +61,10 @@ class GraphVerbs(Base):
         self._home.commit_graph(pull, repeatable(listed, chosen))
         report = Report(self.info(), **changes(old, pull.graph))
         return Report(report, notes=report.get("notes", []) + pull.notes)
+
+    def _sync_as(self, job: options.SyncOptions, base: Path) -> Report:
+        locations = [locate(source, base).location for source in job.sources]
+        return self.sync(locations, **job.model_dump(exclude={"sources"}))
 
     @verb
     def info(self) -> Report:

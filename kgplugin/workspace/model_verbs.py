@@ -11,11 +11,12 @@ from kgplugin.job_files import TuningJob, read_job
 from kgplugin.options import check
 from kgplugin.results import Report, Rows
 from kgplugin.tasks.sync import read_sources
-from kgplugin.workspace.base import Base, Place, Several, present, verb
+from kgplugin.workspace.base import Place, Several, present, verb
+from kgplugin.workspace.graph_verbs import GraphVerbs
 from kgplugin_connectors.errors import UsageError
 
 
-class ModelVerbs(Base):
+class ModelVerbs(GraphVerbs):
     @verb
     def train(
         self,
@@ -65,16 +66,20 @@ class ModelVerbs(Base):
     ) -> Report:
         """Searches kinds and settings, and saves the best as `name` (tuned), with its YAML.
 
-        The arguments override the `tune` key of the YAML `file`.
+        The arguments override the `tune` key of the YAML `file`, whose `sync` is done first.
         """
         started = monotonic()
         given = {n: value for n, value in locals().items() if n in options.TuneOptions.model_fields}
         given = {
             n: value for n, value in given.items() if value is not False and value not in (None, ())
         }
-        if file is not None:
-            given = read_job(TuningJob, Path(file)).tune.model_dump(exclude_unset=True) | given
         wanted = check(options.TuneOptions, given)
+        if file is not None:
+            job = read_job(TuningJob, Path(file))
+            given["fixed"] = job.tune.fixed | wanted.fixed
+            wanted = check(options.TuneOptions, job.tune.model_dump(exclude_unset=True) | given)
+            if job.sync:
+                self._sync_as(job.sync, Path(file).parent)
         from kgplugin.tuning import tune
 
         return tune(self._home, wanted, started, self._on_progress)

@@ -35,10 +35,6 @@ def table(path: Path, reading: Reading, split: Split = "train") -> Source:
     return (ParquetFile if path.suffix.lower() == PARQUET else TextTable)(path, reading, split)
 
 
-def pairs_in(path: Path) -> Iterator[list[Column]]:
-    return (parquet_pairs if path.suffix.lower() == PARQUET else read_pairs)(path)
-
-
 def _entity_names(entities: Column, names: Column) -> Literals:
     name, string, no_language = (
         pa.repeat(text, len(names)) for text in ("name", values.STRING, "")
@@ -70,7 +66,8 @@ class SplitFolder:
                 yield from table(file, self.reading, split).read()
         for stem, batch_of in _ANNOTATIONS.items():
             if file := self._find({stem}, PARQUET):
-                yield from (batch_of(*pair) for pair in pairs_in(file))
+                pairs = parquet_pairs if file.suffix.lower() == PARQUET else read_pairs
+                yield from (batch_of(*pair) for pair in pairs(file))
                 yield Origin("file", str(file.resolve()))
 
     def _find(self, stems: set[str], *endings: str) -> Path | None:

@@ -14,7 +14,7 @@ from typing import Annotated, Any, ClassVar, Self, TypeVar, get_origin, get_type
 
 from pydantic import Field
 
-from kgplugin.models.scorers.comparisons import BY_PRODUCTS, dot
+from kgplugin.models.scorers.comparisons import BY_PRODUCTS, dot, manhattan
 from kgplugin.models.scorers.vectors import Array, dropped, torch
 from kgplugin_connectors.errors import UsageError, suggestion
 
@@ -59,6 +59,10 @@ class Scorer(ABC):
             with torch.random.fork_rng([]):  # the caller may have set a seed
                 torch.default_generator.manual_seed(0)
                 self.net = self.layers().eval()
+
+    def __init_subclass__(cls) -> None:
+        if vars(cls).get("compare") in (*BY_PRODUCTS, manhattan):  # which take no `self`
+            cls.compare = staticmethod(cls.compare)
 
     @abstractmethod
     def query(self, head: Array, relation: Array) -> Array:
@@ -141,7 +145,11 @@ class Scorer(ABC):
     def settings(cls) -> dict[str, Any]:
         """Their types, by name."""
         hints = get_type_hints(cls, include_extras=True)
-        return {name: hint for name, hint in hints.items() if get_origin(hint) is not ClassVar}
+        return {
+            name: hint
+            for name, hint in hints.items()
+            if get_origin(hint) is not ClassVar and not hasattr(Scorer, name)
+        }
 
 
 SCORERS: dict[str, type[Scorer]] = {}
@@ -171,8 +179,8 @@ def _is_ours(cls: type[Scorer]) -> bool:
     return cls.__module__.startswith(f"{__package__}.")
 
 
-def family_of(kind: str) -> str:
-    return SCORERS[kind].family if _is_ours(SCORERS[kind]) else Scorer.family
+def is_users(kind: str) -> bool:
+    return not _is_ours(scorer_class(kind))
 
 
 @cache
@@ -185,7 +193,7 @@ def scorer_class(kind: str) -> type[Scorer]:
     if kind not in SCORERS and (point := installed().get(kind)):
         try:
             register(kind)(point.load())
-        except (ImportError, AttributeError) as error:
+        except Exception as error:
             raise UsageError(
                 f"The scorer {kind!r} could not be loaded from {point.value}: {error}. Mend or "
                 "reinstall its package."

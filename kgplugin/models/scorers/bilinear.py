@@ -1,8 +1,9 @@
 """Formulas that are products of the head, the relation and the tail."""
 
+import re
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import BeforeValidator
 
 from kgplugin.models.scorers.base import Scorer, Share, Size, register
 from kgplugin.models.scorers.vectors import (
@@ -99,11 +100,17 @@ class QuatE(Bilinear):
         return as_reals(joined(a * c - b * d.conj(), a * d + b * c.conj()))
 
 
+def _terms(given: Any) -> str:
+    if not re.fullmatch("([+-][0-3]{3}){1,64}", str(given)):
+        raise ValueError("give each term a sign and three blocks from 0 to 3, as in +000-123")
+    return str(given)
+
+
 @register("autosf")
 class AutoSF(Bilinear):
     """A signed sum of <h_i, r_j, t_k> over four blocks (Zhang et al., 2020)."""
 
-    terms: Annotated[str, Field(pattern=r"^([+-][0-3]{3})+$")] = "+000+111+222+333-123-311"
+    terms: Annotated[str, BeforeValidator(_terms)] = "+000+111+222+333-123-311"
     dim_step = 4
 
     def query(self, head: Array, relation: Array) -> Array:
@@ -213,3 +220,6 @@ class Fixed(Scorer):
 
     def query(self, head: Array, relation: Array) -> Array:
         return 1 + 0 * (head + relation)
+
+    def key(self, tail: Array) -> Array:
+        return tail.detach()

@@ -41,7 +41,7 @@ def given_settings(options: TrainOptions, defaults: dict[str, Any]) -> kinds.Net
             )
     if scorer:
         its = scorer_class(scorer)
-        chosen["scoring"] = {name: getattr(its, name) for name in its.settings()} | given.scoring
+        chosen["scoring"] = given.scoring
         chosen["dim"] = -(-min(of_kind.dim, max(8, its.widest)) // its.dim_step) * its.dim_step
     chosen |= options.model_dump(include=OPTIONS, exclude_none=True) | given.own
     return validated(kind, of_kind, kind=kind, **chosen)
