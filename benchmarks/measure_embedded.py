@@ -34,7 +34,7 @@ from measure_inductive import side_by_side
 from measure_queries import GRAPHS, NEGATIONS, TIMED, figures
 
 KINDS = ("kgtransformer", "query2box", "betae", "gqe")
-TIMES = {"kgtransformer": "30m", "query2box": "5m", "betae": "5m", "gqe": "5m"}
+TIMES = {"kgtransformer": "15m", "query2box": "5m", "betae": "5m", "gqe": "5m"}
 BASIC = ("1p", "2p", "3p", "2i", "3i")
 COUNT, STEPS = 1000, 24
 ABLATIONS = {

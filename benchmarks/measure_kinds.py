@@ -58,7 +58,7 @@ def kinds(bench, graph):
 
 
 def published(bench):
-    return each_kind(bench, "codex-s", PUBLISHED, "6m")
+    return each_kind(bench, "codex-s", PUBLISHED, "10m")
 
 
 def our_rate(graph, kind):

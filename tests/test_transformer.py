@@ -79,17 +79,32 @@ def slow_filled(network, graph):
     if not network.is_warm:
         return read[graph.asked]
     queries, gates, guesses = read.chunk(3, dim=1)
+    depths = dict.fromkeys(graph.asked, 0)
+    for depth in range(1, reach := len(network.layers) // 2):
+        depths = {start: depth for start, _, end in arcs if depths.get(end) == depth - 1} | depths
+    for node in sorted(depths, key=depths.get, reverse=True) if network.settings.relay else ():
+        if depths[node] and graph.shown[node] == MASK:
+            onward = [
+                (a, code) for a, code, b in arcs if b == node and depths.get(a, reach) > depths[b]
+            ]
+            total = sum((told(shown[a], code) for a, code in onward), shown[node])
+            shown[node] = 4 * network.relay @ total / total.norm().clamp(min=1e-3)
     for start, code, end in arcs:
-        vector = guesses[start] if graph.shown[start] == MASK else shown[start]
+        vector = shown[start] + guesses[start] * int(graph.shown[start] == MASK)
         queries[end] += (1 + gates[end]) * told(vector, code)
     return queries[graph.asked]
 
 
-@given(graphs, st.sampled_from([dense_samples, small_samples]), st.integers(2, 4), st.booleans())
-@settings(max_examples=12)
+@given(
+    graphs,
+    st.sampled_from([dense_samples, small_samples]),
+    st.sampled_from([2, 4, 6]),
+    st.integers(0, 2),
+)
+@settings(max_examples=18)
 @torch.no_grad()
 def test_it_fills_masks_in_as_the_formulas_do(links, sample, layers, warm):
-    network = built(layers=layers, warm=warm)
+    network = built(layers=layers, warm=warm, relay=warm == 2)
     graph, _ = sample(Arcs.of(links, ENTITIES, RELATIONS), 2, np.random.default_rng(0))
     found = network.fill(graph, lambda entities: network.table[entities])
     assert_close(found, slow_filled(network, graph), atol=1e-4, rtol=1e-4)

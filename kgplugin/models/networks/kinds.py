@@ -235,6 +235,7 @@ class TransformerSettings(QuerySettings):
     heads: Annotated[int, Field(ge=1, le=64)] = 4
     experts: Annotated[int, Field(ge=2, le=256)] = 4
     warm: Annotated[float, Field(ge=0)] = 10  # epochs of ComplEx; 0 also leaves out its shortcut
+    relay: bool = False  # of the shortcut, through hidden nodes
     dense: Annotated[float, Field(ge=0)] = 0.1  # epochs of the first stage of pre-training
     small: Annotated[float, Field(ge=0)] = 0.5  # and of the second
     smoothing: Annotated[float, Field(ge=0, lt=1)] = 0.1

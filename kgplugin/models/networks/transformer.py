@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear
+from torch.nn.functional import linear, normalize
 
 from kgplugin.algebra.subgraphs import MASK, Masked, masked_of
 from kgplugin.algebra.trees import Tree
@@ -21,6 +21,7 @@ from kgplugin.models.scorers.bilinear import ComplEx
 _CHOSEN = 2  # experts for each token
 _PADDED_TO = 64
 _COMPLEX = ComplEx(dim=0)  # its formula suits any width
+_RELAY_GAIN = 4  # about the length of an entity's vector
 _INPUT_GAIN = 3  # or the first layers' outputs would drown the tokens
 
 # The edges among a layer's tokens, as `attend` takes them, and the tokens that the next one reads.
@@ -132,6 +133,8 @@ class KgTransformer(QueryNetwork):
             self.table.normal_(std=_COMPLEX.initial_scale)
             nn.init.zeros_(self.head.weight)
             nn.init.zeros_(self.head.bias)
+        if self.is_warm and settings.relay:
+            self.relay = nn.Parameter(torch.eye(dim))
 
     def fill(self, graph: Masked, rows: Callable[[Ints], Tensor]) -> Tensor:
         """A query vector for each node that is asked for."""
@@ -148,15 +151,38 @@ class KgTransformer(QueryNetwork):
         heads, tails = graph.links[:, ::2].T.ravel(), graph.links[:, ::-2].T.ravel()
         turns, inward = rows_of(self.turns, directed), np.flatnonzero(np.isin(tails, graph.asked))
         links = links + linear(_COMPLEX.query(rows_of(vectors, heads), turns), self.narrow)
+        if hasattr(self, "relay"):
+            vectors = self._relayed(vectors, turns, heads, tails, graph)
         heads, tails = heads[inward], tails[inward]
         wanted = np.union1d(graph.asked, heads[~is_given[heads]])
         read = self._read(torch.cat([nodes, links]), starts, sources, wanted)
         own, gates, guesses = read.chunk(3, dim=1)
         hidden = np.flatnonzero(~is_given[wanted])
-        vectors = vectors.index_copy(0, beside(read, wanted[hidden]), rows_of(guesses, hidden))
+        vectors = vectors.index_add(0, beside(read, wanted[hidden]), rows_of(guesses, hidden))
         told = _COMPLEX.query(rows_of(vectors, heads), rows_of(turns, inward))
         told = torch.zeros_like(own).index_add_(0, beside(read, wanted.searchsorted(tails)), told)
         return rows_of(own + (1 + gates) * told, wanted.searchsorted(graph.asked))
+
+    def _relayed(
+        self, vectors: Tensor, turns: Tensor, heads: Ints, tails: Ints, graph: Masked
+    ) -> Tensor:
+        """Each hidden node on the way gets a vector from ComplEx's questions about it."""
+        depths = np.full(len(vectors), reach := len(self.layers) // 2)
+        depths[graph.asked] = 0
+        for depth in range(1, reach):
+            near = heads[depths[tails] == depth - 1]
+            depths[near] = depths[near].clip(max=depth)
+        onward = (depths[heads] > depths[tails]) & (graph.shown[tails] == MASK)
+        for depth in range(reach - 1, 0, -1):
+            if len(links := np.flatnonzero(onward & (depths[tails] == depth))):
+                nodes, owners = np.unique(tails[links], return_inverse=True)
+                told = _COMPLEX.query(rows_of(vectors, heads[links]), rows_of(turns, links))
+                told = told.new_zeros(len(nodes), told.shape[1]).index_add(
+                    0, beside(told, owners), told
+                )
+                passed = linear(normalize(told, eps=1e-3), self.relay).float() * _RELAY_GAIN
+                vectors = vectors.index_copy(0, beside(told, nodes), passed)
+        return vectors
 
     def _read(self, tokens: Tensor, starts: Ints, sources: Ints, wanted: Ints) -> Tensor:
         first, plans = _needed(starts, sources, wanted, len(self.layers))

@@ -60,11 +60,10 @@ class ConvE(Neural):
     filters: Size = 4
     dropout: Share = 0.2
     widest = 256
-    rate = 0.2
-    layer_rate = 0.007
+    layer_rate = 0.012
     n3 = 0.0
     dim_step = 8
-    batch = 512
+    batch = 256
     bears_rounding = True
     biases = 1
 
@@ -81,7 +80,6 @@ class ConvE(Neural):
         # With the filters last, a CPU convolves and normalises several times as fast.
         image = self.drop(image, self.dropout).to(memory_format=torch.channels_last)
         maps = second(convolution(image)).relu_().permute(0, 2, 3, 1)
-        maps = maps * self.drop(maps.new_ones(len(maps), 1, 1, self.filters), self.dropout)
         return with_one(third(self.drop(linear(maps.flatten(1)), self.dropout)).relu())
 
 

@@ -74,6 +74,8 @@ def choose_network(options: TrainOptions, links: int, entities: int) -> kinds.Ne
         defaults |= {"negatives": negatives, "batch": min(batch, most) if is_tuned else batch}
     if isinstance(usual, kinds.NbfNetSettings) and links < _SPARSE * entities:
         defaults["layers"] = 6
+    if isinstance(usual, kinds.TransformerSettings):
+        defaults["relay"] = True
     if isinstance(usual, kinds.CbgnnSettings):
         defaults["bases"] = min(usual.bases, max(_FEWEST_BASES, _MOST_CYCLES // links))
     if isinstance(usual, kinds.TransformerSettings) and (
