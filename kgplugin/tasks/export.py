@@ -58,10 +58,10 @@ def export(
     if not target.is_store and not path.parent.is_dir():
         raise UsageError(f"There is no folder {path.parent} to write in. Create it first.")
     labels = path.with_suffix(".metadata.tsv")
-    for file in () if target.is_store else (path, labels)[: 1 + (path.suffix.lower() == ".tsv")]:
-        if file.exists() and not _is_an_export(file):
+    for old in () if target.is_store else (path, labels)[: 1 + (path.suffix.lower() == ".tsv")]:
+        if old.exists() and not _is_an_export(old):
             raise UsageError(
-                f"{file} holds something else, and was left as it is. Name a new file."
+                f"{old} holds something else, and was left as it is. Name a new file."
             )
     ids, names, vectors = _vectors(model, of_relations)
     report = {"model": name, "exported": len(ids), "dim": vectors.shape[1], "to": target.location}

@@ -63,20 +63,24 @@ def _by_scores(
     entities: int,
     rng: np.random.Generator,
 ) -> list[tuple[Tensor, Tensor]]:
-    """Scores, each with the loss's gradient by it."""
+    """Scores, each with the loss's gradient by it.
+
+    A question's columns are its answer, its own negatives, and the shared candidates. One with
+    several answers has only the last, among which those are.
+    """
     count, first = len(contest.directed), len(keys) - len(contest.bias)
-    singles = contest.answers[:, None][:, : int(contest.own.shape[1] > 0)]
-    own = np.column_stack([singles[:count], contest.own.clip(0)])
+    exact = int(contest.own.shape[1] > 0)  # the columns for an answer
+    own = np.column_stack([contest.answers, contest.own.clip(0)]) if exact else contest.own
     is_cheap = asked.is_one_product(keys) and len(contest.bias) > 0
     with torch.set_grad_enabled(is_cheap):
-        parts = [asked.against_own(keys, own)] if own.shape[1] else []
+        parts = [asked.against_own(keys, own)] if exact else []
         parts += [asked.against(keys[first:])] if len(contest.bias) else []
         scores = torch.cat(parts, dim=1)
 
-    columns = np.zeros(count, np.int64) if own.shape[1] else contest.answers - first
+    columns = np.zeros(count, np.int64) if exact else contest.answers - first
     leaf, cells = scores.detach().requires_grad_(), (contest.owners, columns)
     usable = np.ones(scores.shape, np.float32)
-    usable[:, singles.shape[1] : own.shape[1]] = contest.own >= 0
+    usable[:, exact : own.shape[1]] = contest.own >= 0
     usable[cells] = usable[contest.excluded[0], own.shape[1] + contest.excluded[1]] = 0
     owners, places = (beside(leaf, index) for index in cells)
     bias = beside(leaf, np.append(np.zeros(own.shape[1], np.float32), contest.bias))
@@ -88,10 +92,9 @@ def _by_scores(
         return [(scores, pulls)]
 
     # Going back through a costly comparison takes several times as long, so only a few pairs do.
-    exact = singles.shape[1]
-    picked, weights = _sampled(pulls[:, exact:], COSTLY_DRAWS * (2 - exact), rng)
+    picked, weights = _sampled(pulls[:, exact:], COSTLY_DRAWS if exact else 2 * COSTLY_DRAWS, rng)
     picked, shared = picked + exact, picked + exact + first - own.shape[1]
-    if own.shape[1]:
+    if exact:
         private = np.take_along_axis(own, picked.clip(max=own.shape[1] - 1), axis=1)
         shared = np.where(picked < own.shape[1], private, shared)
     again = asked.against_own(keys, np.column_stack([own[:, :exact], shared]))

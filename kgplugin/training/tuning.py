@@ -70,6 +70,8 @@ class Tuner:
         self._known = graph.index(splits.train, valid)
         self.cells = [dict(zip(options.grid, cell, strict=True)) for cell in self._grid()]
         self._spaces = {kind: self._space(kind) for kind in options.models}
+        if self.searches:
+            _optuna()
         if not len(self._sample):
             raise UsageError("No link could be held out to tune on. Sync a larger graph.")
         for values in self._corners():
