@@ -1,7 +1,7 @@
 """Array types, and the vectorised idioms that several layers share."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -13,6 +13,9 @@ Floats: TypeAlias = NDArray[np.float32]
 Doubles: TypeAlias = NDArray[np.float64]
 Bools: TypeAlias = NDArray[np.bool_]
 Columns = TypeVar("Columns")
+Arrays: TypeAlias = dict[str, Any]
+# Gives the index of a name as it was kept, or else makes it. It may keep what it has made.
+Keeper: TypeAlias = Callable[[str, Callable[[], Arrays]], Arrays]
 
 SCORES_PER_CHUNK = 8_000_000  # 32 MB of scores at a time
 
@@ -99,3 +102,8 @@ def row_keys(columns: Sequence[Ints]) -> Ints:
 def distinct_rows(columns: Sequence[Ints]) -> Bools:
     """Marks the first of each run of equal rows."""
     return run_starts(row_keys(columns))
+
+
+def afresh(name: str, make: Callable[[], Arrays]) -> Arrays:
+    """The Keeper that keeps nothing."""
+    return make()

@@ -11,7 +11,6 @@ from kgplugin.evaluation.baseline import popularity_ranks
 from kgplugin.evaluation.ranks import filtered_ranks
 from kgplugin.graph.snapshot import Snapshot
 from kgplugin.graph.splits import Splits
-from kgplugin.graph.twins import implied, twins
 from kgplugin.models.predictor import Predictor
 from kgplugin.results import Rows
 from kgplugin_connectors.errors import WorkspaceError
@@ -39,7 +38,7 @@ class Exam:
         # Our splits cannot test a link whose twin is stored, and it is probably true.
         self.untestable = test[:0]
         if not len(test):
-            copies = implied(graph.links, len(graph.relations))
+            copies = graph.twins.implied(graph.links)
             self.untestable = copies[~graph.adjacency.holds(copies)]
         self.known = graph.index(graph.links, valid, test, self.untestable)
         self.valid = valid if len(valid) else splits.valid
@@ -97,9 +96,7 @@ def _twins(graph: Snapshot) -> list[dict[str, Any]]:
             "of": names[other // 2],
             "overlap": round(share, 3),
         }
-        for one, other, share in zip(
-            *(a.tolist() for a in twins(graph.links, len(names))), strict=True
-        )
+        for one, other, share in zip(*(a.tolist() for a in graph.twins), strict=True)
     ]
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from kgplugin.arrays import Bools, Ints, contains, distinct, expand, run_starts
+from kgplugin.arrays import Arrays, Bools, Ints, Keeper, afresh, contains, expand, run_starts
 
 
 def both_directions(links: Ints) -> Ints:
@@ -25,11 +25,28 @@ def links_of(entities: Ints, directed: Ints | int, answers: Ints) -> Ints:
     return links
 
 
+def _sorted_keys(links: Ints, entities: int) -> Ints:
+    keys = np.empty((2, len(links)), np.int64)
+    for side, half in enumerate(keys):  # in place, since they may be many
+        np.multiply(links[:, 1], 2, out=half)
+        half += side
+        for end in (2 * side, 2 - 2 * side):
+            half *= entities
+            half += links[:, end]
+    ordered = keys.ravel()
+    ordered.sort()
+    return ordered if (firsts := run_starts(ordered)).all() else ordered[firsts]
+
+
 class Adjacency:
-    def __init__(self, links: Ints, entities: int, relations: int) -> None:
-        self.entities, self.relations = entities, relations
-        sources, directed, targets = both_directions(links).T
-        self._keys = distinct(self.question_keys(sources, directed) * entities + targets)
+    def __init__(self, links: Ints, entities: int, relations: int, keep: Keeper = afresh) -> None:
+        def index() -> Arrays:
+            looped = np.bincount(links[links[:, 0] == links[:, 2], 1], minlength=relations) > 0
+            return {"keys": _sorted_keys(links, entities), "loops": looped.repeat(2)}
+
+        self.entities, self.relations, kept = entities, relations, keep("adjacency", index)
+        self._keys: Ints = kept["keys"]
+        self.has_loops: Bools = kept["loops"]  # whether a directed relation links one to itself
 
     def question_keys(self, entities: Ints, directed: Ints | int) -> Ints:
         return directed * self.entities + entities
@@ -72,20 +89,22 @@ class Adjacency:
 
     @property
     def links(self) -> Ints:
-        questions, tails = np.divmod(self._keys, self.entities)
-        directed, heads = np.divmod(questions, self.entities)
-        links: Ints = np.stack([heads, directed // 2, tails], axis=1)[directed % 2 == 0]
+        bounds = self._keys.searchsorted(np.arange(2 * self.relations + 1) * self.entities**2)
+        keys = self._keys[(np.arange(2 * self.relations) % 2 == 0).repeat(np.diff(bounds))]
+        links = np.empty((len(keys), 3), np.int64)
+        np.divmod(keys, self.entities, keys, links[:, 2])
+        np.divmod(keys, self.entities, keys, links[:, 0])
+        np.floor_divide(keys, 2, links[:, 1])
         return links
+
+    @property
+    def questions(self) -> Ints:
+        """The sorted keys of those that have an answer."""
+        keys = self._keys // self.entities
+        return keys[run_starts(keys)]
 
     @cached_property
     def answered(self) -> tuple[Ints, Ints]:
-        """The questions that have an answer, as directed relations and entities."""
-        directed, entities = np.divmod(distinct(self._keys // self.entities), self.entities)
+        """The same, as directed relations and entities."""
+        directed, entities = np.divmod(self.questions, self.entities)
         return directed, entities
-
-    @cached_property
-    def has_loops(self) -> Bools:
-        """For each directed relation, whether it links some entity to itself."""
-        questions, targets = np.divmod(self._keys, self.entities)
-        looped = questions[questions % self.entities == targets] // self.entities
-        return np.bincount(looped, minlength=2 * self.relations) > 0

@@ -1,54 +1,97 @@
 """Which entities a relation can join, judged by their types and their other links."""
 
+from collections.abc import Callable
 from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from kgplugin.arrays import Bools, Doubles, Ints, expand
+from kgplugin.arrays import Arrays, Bools, Doubles, Ints, Keeper, afresh, expand
 from kgplugin.graph.adjacency import Adjacency
 
 _LIKELY = 0.25
 _STRAY_OF_LINKS, _STRAY_OF_TYPE = 0.02, 0.05
 _BY_CHANCE = 1e-3  # that all with the relation would be of one subclass, if it did not matter
 _CACHED_BYTES = 1 << 28
+_PARTS = ("data", "indices", "indptr")
 
 
 class Domains:
     """An entity's roles are the directed relations that it has, then its types (or 'untyped')."""
 
     def __init__(
-        self, adjacency: Adjacency, members: Ints, types: Ints, vague: Bools, blank: Bools
+        self,
+        adjacency: Adjacency,
+        members: Ints,
+        types: Ints,
+        vague: Bools,
+        blank: Bools,
+        keep: Keeper = afresh,
     ) -> None:
         """`vague` marks the types that say nothing of what an entity is."""
         self.adjacency, self.memberships = adjacency, (members, types)
         self.type_count = type_count = len(vague)
-        self.blank = blank
+        self.blank, self.keep, self._vague = blank, keep, vague
         self._first_type = 2 * adjacency.relations
-        directed, entities = adjacency.answered
-        shape = adjacency.entities, self._first_type
-        linked = sparse.csr_array((np.ones(len(entities), np.float32), (entities, directed)), shape)
-        typed = _kinds(members, types, adjacency.entities, type_count)
-        self._roles = sparse.hstack([linked, typed], format="csr")
-        telling = ~vague[types]
-        self._kinds = _kinds(members[telling], types[telling], adjacency.entities, type_count)
-        self._kind_sizes = self._kinds.sum(axis=0)
-        cached = lru_cache(_CACHED_BYTES // (8 * max(self._roles.shape)) + 1)
+        self._shape = adjacency.entities, self._first_type + type_count + 1
+        cached = lru_cache(_CACHED_BYTES // max(adjacency.entities, 8 * self._shape[1]) + 1)
         self.shares, self.fits = cached(self._share_by_role), cached(self._fits)
         self.continuing = cached(self._share_continuing)
 
+    def _kept(self, name: str, make: Callable[[], Any]) -> Any:
+        """A sparse array."""
+
+        def parts() -> Arrays:
+            made = make()
+            return {part: np.asarray(getattr(made, part)) for part in (*_PARTS, "shape")}
+
+        kept = self.keep(name, parts)
+        return sparse.csr_array(tuple(kept[part] for part in _PARTS), tuple(kept["shape"]))
+
+    @cached_property
+    def _roles(self) -> Any:
+        def roles() -> Any:
+            count = self.adjacency.entities
+            directed, entities = np.divmod(self.adjacency.questions, count)
+            typed = _with_untyped(*self.memberships, count, self.type_count)
+            cells = np.append(entities, typed[0]), np.append(directed, self._first_type + typed[1])
+            return _marking(cells, self._shape)
+
+        return self._kept("roles", roles)
+
+    @cached_property
+    def _kinds(self) -> Any:
+        """[entity, type], of the types that tell something, and one more for those with none."""
+
+        def kinds() -> Any:
+            (members, types), count = self.memberships, self.adjacency.entities
+            telling = ~self._vague[types]
+            cells = _with_untyped(members[telling], types[telling], count, self.type_count)
+            return _marking(cells, (count, self.type_count + 1))
+
+        return self._kept("kinds", kinds)
+
+    @cached_property
+    def _kind_sizes(self) -> Any:
+        return self._kinds.sum(axis=0)
+
     @cached_property
     def role_sizes(self) -> Doubles:
-        return np.asarray(self._roles.sum(axis=0), dtype=float)
+        kept = self.keep("sizes", lambda: {"roles": self._roles.sum(axis=0).astype(float)})
+        sizes: Doubles = kept["roles"]
+        return sizes
 
     @cached_property
     def _together(self) -> Any:
         """[directed relation, role]: of the entities with the role, the share with the relation."""
-        counts = (self._roles[:, : self._first_type].T @ self._roles).tocsr()
-        counts = counts.astype(float)
-        counts.data /= self.role_sizes[counts.indices]
-        return counts
+
+        def shares() -> Any:
+            counts = (self._roles[:, : self._first_type].T @ self._roles).tocsr().astype(float)
+            counts.data /= self.role_sizes[counts.indices]
+            return counts
+
+        return self._kept("together", shares)
 
     def _share_by_role(self, directed: int) -> Doubles:
         row = slice(*self._together.indptr[directed : directed + 2])
@@ -122,8 +165,11 @@ class Domains:
         return np.flatnonzero(fits)
 
 
-def _kinds(members: Ints, types: Ints, entities: int, type_count: int) -> Any:
-    """A sparse [entities, types] array, with one more type for the entities that have none."""
-    untyped = np.flatnonzero(np.bincount(members, minlength=entities) == 0)
-    cells = np.append(members, untyped), np.append(types, np.full(len(untyped), type_count))
-    return sparse.csr_array((np.ones(len(cells[0]), np.float32), cells), (entities, type_count + 1))
+def _with_untyped(members: Ints, types: Ints, entities: int, untyped: int) -> tuple[Ints, Ints]:
+    others = np.flatnonzero(np.bincount(members, minlength=entities) == 0)
+    return np.append(members, others), np.append(types, np.full(len(others), untyped))
+
+
+def _marking(cells: tuple[Ints, Ints], shape: tuple[int, int]) -> Any:
+    places = tuple(axis.astype(np.int32) for axis in cells)
+    return sparse.csr_array((np.ones(len(cells[0]), np.float32), places), shape)

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from kgplugin.arrays import Bools, Ints, distinct, distinct_rows
+from kgplugin.arrays import Arrays, Bools, Ints, Keeper, afresh, distinct, distinct_rows
 from kgplugin.graph.adjacency import Adjacency
 from kgplugin.graph.domains import Domains
+from kgplugin.graph.twins import Twins, twins
 from kgplugin.graph.vocabulary import Vocabulary
 
 # Each table's columns, with the vocabulary that codes them. Rows are sorted in this order.
@@ -45,6 +46,7 @@ VOCABULARIES = sorted({name for columns in TABLES.values() for name in columns.v
 class Snapshot:
     vocabularies: dict[str, Vocabulary]
     tables: dict[str, dict[str, Any]]  # int32 arrays
+    keep: Keeper = afresh
 
     def __repr__(self) -> str:
         return f"<graph of {len(self.entities):,} entities and {len(self.links):,} links>"
@@ -73,16 +75,27 @@ class Snapshot:
     def links(self) -> Ints:
         """The distinct (head, relation, tail) rows, sorted."""
         columns = [self.tables["edges"][name] for name in ("head", "relation", "tail")]
-        return np.stack(columns, axis=1)[distinct_rows(columns)].astype(np.int64)
+
+        def rows() -> Arrays:
+            return {"rows": np.stack(columns, axis=1)[distinct_rows(columns)].astype(np.int64)}
+
+        links: Ints = self.keep("links", rows)["rows"]
+        return links
+
+    @cached_property
+    def twins(self) -> Twins:
+        return Twins(**self.keep("twins", lambda: twins(self.links, len(self.relations))._asdict()))
 
     @cached_property
     def adjacency(self) -> Adjacency:
-        return self.index(self.links)
+        return Adjacency(self.links, len(self.entities), len(self.relations), self.keep)
 
     def index(self, *parts: Ints) -> Adjacency:
         """Of any links in this graph's codes, leaving out those with a -1."""
-        links = np.concatenate(parts)
-        return Adjacency(links[(links >= 0).all(axis=1)], len(self.entities), len(self.relations))
+        links = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        if links.min(initial=0) < 0:
+            links = links[(links >= 0).all(axis=1)]
+        return Adjacency(links, len(self.entities), len(self.relations))
 
     @cached_property
     def blank(self) -> Bools:
@@ -90,16 +103,16 @@ class Snapshot:
 
     @cached_property
     def domains(self) -> Domains:
-        return self.domains_of(self.adjacency)
+        return self.domains_of(self.adjacency, self.keep)
 
-    def domains_of(self, adjacency: Adjacency) -> Domains:
+    def domains_of(self, adjacency: Adjacency, keep: Keeper = afresh) -> Domains:
         """The domains that some of this graph's links would give."""
         members = self.tables["memberships"]
         entities, types = (members[name].astype(np.int64) for name in ("entity", "type"))
         vague = np.bincount(types, minlength=len(self.types)) == len(distinct(entities))
         vague &= not vague.all()
         vague |= np.isin(self.types.all, _TYPES_OF_ANYTHING)
-        return Domains(adjacency, entities, types, vague, self.blank)
+        return Domains(adjacency, entities, types, vague, self.blank, keep)
 
     def keeping(self, adjacency: Adjacency) -> "Snapshot":
         """With only the edges of these links, and the same codes."""

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from kgplugin.arrays import Bools, Doubles, Ints, contains, distinct
 from kgplugin.graph.dates import link_times
 from kgplugin.graph.snapshot import Snapshot
-from kgplugin.graph.twins import families, kin_keys
+from kgplugin.graph.twins import kin_keys
 from kgplugin.graph.vocabulary import Vocabulary
 from kgplugin_connectors.errors import UsageError
 
@@ -50,7 +50,8 @@ def _needed(graph: Snapshot, lots: Doubles) -> Bools:
     of_entity, of_relation = np.zeros(len(graph.entities)), np.zeros(len(graph.relations))
     for highest, codes in ((of_entity, heads), (of_entity, tails), (of_relation, relations)):
         np.maximum.at(highest, codes, lots)
-    return contains(distinct(np.append(of_entity, of_relation).view(np.int64)), lots.view(np.int64))
+    highest_lots = distinct(np.append(of_entity, of_relation).view(np.int64))
+    return contains(highest_lots, lots.view(np.int64))
 
 
 def _usual_share(links: int) -> float:
@@ -62,7 +63,7 @@ def split(
 ) -> Splits:
     """Each side gets `share` of the links. By default, a `focus` relation goes by its own size."""
     links, valid, test = graph.links, graph.given_split("valid"), graph.given_split("test")
-    given = [valid[~graph.adjacency.holds(valid)], test]
+    given = [valid[~graph.adjacency.holds(valid)] if len(valid) else valid, test]
     if (by and any(map(len, given))) or (share and all(map(len, given))):
         raise UsageError(
             "The source has its own splits, so --holdout and --split-by do not apply. Leave "
@@ -70,7 +71,7 @@ def split(
         )
     if all(map(len, given)) or len(links) < _FEWEST_LINKS:
         return Splits(links, *given)
-    family = families(links, len(graph.relations))
+    family = graph.twins.families(len(graph.relations))
     if by:
         return _by_time(graph, family, by, share)
     shares = np.full(len(family), share or _usual_share(len(links)))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from kgplugin.arrays import Ints
+from kgplugin.arrays import Arrays, Ints, Keeper, afresh
 from kgplugin.graph.changes import recoded
 from kgplugin.graph.domains import Domains
 from kgplugin.graph.neighbours import Neighbours, neighbours
@@ -19,6 +19,7 @@ from kgplugin.models.newcomers import WithNewcomers
 from kgplugin.models.predictor import Predictor
 from kgplugin.models.probability import Calibration, LinkModel, TreeModel
 from kgplugin.models.ranker import Ranker
+from kgplugin.models.rules.constants import ConstantRules
 from kgplugin.models.rules.counting import mine_constants
 from kgplugin.models.rules.ruleset import BoundRules, RuleSet
 from kgplugin.models.shortlists import Shortlister
@@ -67,8 +68,10 @@ class TrainedModel:
     rankers: Rankers | None
     tree_calibration: Calibration | None = None  # of a model that embeds whole queries
 
-    def bind(self, graph: Snapshot, hide_held_out: bool = False) -> "BoundModel":
-        return BoundModel(self, graph, hide_held_out)
+    def bind(
+        self, graph: Snapshot, hide_held_out: bool = False, keep: Keeper = afresh
+    ) -> "BoundModel":
+        return BoundModel(self, graph, hide_held_out, keep)
 
     def recode(self, links: Ints, graph: Snapshot) -> Ints:
         """This model's links in a graph's codes, with -1 for what the graph lacks."""
@@ -82,6 +85,7 @@ class BoundModel:
     trained: TrainedModel
     graph: Snapshot
     hide_held_out: bool
+    keep: Keeper = afresh
 
     @property
     def learnt(self) -> Learnt:
@@ -153,17 +157,22 @@ class BoundModel:
         rules = self.rule_set
         if rules and not self._same_codes and (self._entities < 0).mean() > _MANY_NEW:
             # Rules with constants are counts about entities, and so say nothing of new ones.
-            counted = mine_constants(self.neighbours, len(self.graph.relations))
-            rules = replace(rules, constants=counted)
-        return BoundRules(rules, self.domains, self.neighbours) if rules else None
+            sizes = self.neighbours, len(self.graph.relations)
+            counted = self.keep("recounted", lambda: vars(mine_constants(*sizes)))
+            rules = replace(rules, constants=ConstantRules(**counted))
+        return BoundRules(rules, self.domains, self.neighbours, self.keep) if rules else None
 
-    def _blend(self, embedding: Embedding | None, ranker: Ranker) -> Blend:
-        assert self.rules
+    def _met(self) -> Arrays:
         trained, splits = self.trained, self.trained.splits
         learnt = [splits.train]
         if trained.card["held_out"] and not self.hide_held_out:
             learnt += [splits.valid, splits.test]
-        met = np.isin(np.arange(len(trained.relations)), np.concatenate(learnt)[:, 1])
+        codes = np.concatenate([links[:, 1] for links in learnt])
+        return {"relations": np.bincount(codes[codes >= 0], minlength=len(trained.relations)) > 0}
+
+    def _blend(self, embedding: Embedding | None, ranker: Ranker) -> Blend:
+        assert self.rules
+        trained, met = self.trained, self.keep("met", self._met)["relations"]
         shortlister = Shortlister(self.rules, embedding, np.append(met, False)[self._relations])
         fallback = None
         if embedding and trained.rankers and not embedding.entities.all():

@@ -1,14 +1,17 @@
 """JSON, Arrow and safetensors files."""
 
 import json
+import mmap
+import sys
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load_file, save_file
 
 from kgplugin.graph.vocabulary import Vocabulary
@@ -17,7 +20,14 @@ from kgplugin_connectors.files import replacing
 from kgplugin_connectors.records import Graphs, Key, Origin
 
 LESSONS = "+lessons-"  # starts their folder's name, as no model's can
-_CHECKSUMS = "checksums.json"
+LARGE_BYTES = 1 << 22
+_CHECKSUMS, _VERIFIED = "checksums.json", "verified.json"
+_TYPES = {f"{k}{8 * size}": f"<{k.lower()}{size}" for k in "FIU" for size in (1, 2, 4, 8)}
+_TYPES["BOOL"] = "?"
+_NO_RESERVE = 0x4000  # without which Linux refuses a file that is larger than its memory
+_PRIVATELY: dict[str, Any] = {"access": mmap.ACCESS_COPY}
+if sys.platform == "linux":
+    _PRIVATELY = {"flags": mmap.MAP_PRIVATE | _NO_RESERVE}
 
 
 @contextmanager
@@ -49,18 +59,37 @@ def sealing(folder: Path) -> Iterator[Path]:
     with replacing(folder) as scratch:
         scratch.mkdir()
         yield scratch
-        write_json(
-            scratch / _CHECKSUMS, {file.name: _checksum(file) for file in sorted(scratch.iterdir())}
-        )
+        files = sorted(scratch.iterdir())
+        write_json(scratch / _CHECKSUMS, {file.name: _checksum(file) for file in files})
+        if stamps := _stamps(scratch):
+            write_json(scratch / _VERIFIED, stamps)
 
 
 def verify(folder: Path) -> None:
+    """A large file is read again only if it has been touched since it was last found whole."""
     if not (folder / _CHECKSUMS).exists():  # format 1 had none
         return
+    stamps, verified = _stamps(folder), {}
+    with suppress(WorkspaceError):
+        verified = read_json(folder / _VERIFIED)
     for name, checksum in read_json(folder / _CHECKSUMS).items():
+        if name in stamps and stamps[name] == verified.get(name):
+            continue
         with decoding(folder / name):
             if _checksum(folder / name) != checksum:
                 raise ValueError("its checksum has changed")
+    if stamps != verified:
+        with suppress(OSError), replacing(folder / _VERIFIED) as scratch:  # it may be read-only
+            write_json(scratch, stamps)
+
+
+def _stamps(folder: Path) -> dict[str, list[int]]:
+    files = [*folder.glob("*.arrow"), *folder.glob("*.safetensors")]
+    return {
+        file.name: [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+        for file in files
+        if (status := file.stat()).st_size >= LARGE_BYTES
+    }
 
 
 def _checksum(path: Path) -> int:
@@ -110,11 +139,23 @@ def write_arrays(
     path: Path, tensors: dict[str, Any], metadata: dict[str, str] | None = None
 ) -> None:
     try:
-        save_file(tensors, path, metadata)
+        save_file({n: np.asarray(a, order="C") for n, a in tensors.items()}, path, metadata)
     except SafetensorError as error:
         raise OSError(str(error)) from error
 
 
 def read_arrays(path: Path) -> dict[str, Any]:
+    """A large file is mapped, which safetensors does only for torch. Changes stay in memory."""
     with decoding(path, SafetensorError):
-        return load_file(path)
+        if path.stat().st_size < LARGE_BYTES:
+            return load_file(path)
+        with safe_open(path, "np"), path.open("rb") as file:  # the first checks the header
+            content = mmap.mmap(file.fileno(), 0, **_PRIVATELY)
+        start = 8 + int.from_bytes(content[:8], "little")
+        return {
+            name: np.ndarray(
+                entry["shape"], _TYPES[entry["dtype"]], content, start + entry["data_offsets"][0]
+            )
+            for name, entry in json.loads(content[8:start]).items()
+            if name != "__metadata__"
+        }

@@ -20,6 +20,7 @@ from kgplugin.models.rejecting import Rejecting, rejections
 from kgplugin.storage.catalog import Catalog, PinnedCatalog
 from kgplugin.storage.checkpoints import CheckpointFolder, interrupted
 from kgplugin.storage.formats import LESSONS, verify
+from kgplugin.storage.indexes import keeper
 from kgplugin.storage.journal import RunFolders
 from kgplugin.storage.lessons import Lessons, load_lessons, save_lessons
 from kgplugin.storage.snapshots import load_snapshot, save_snapshot
@@ -120,11 +121,12 @@ class Home:
             return chosen
         with self._loading:  # or each of many first callers would load a copy
             chosen = opened.models.get(name)
-            bound = (
-                chosen.bound
-                if chosen and chosen.folder == folder
-                else self.load(name).bind(opened.graph)
-            )
+            if chosen and chosen.folder == folder:
+                bound = chosen.bound
+            else:
+                edges = len(opened.graph.tables["edges"]["head"])
+                keep = keeper(self.root / "models" / folder, edges, f"-{opened.folder}")
+                bound = self.load(name).bind(opened.graph, keep=keep)
             opened.models[name] = chosen = OpenModel(name, folder, bound, contents.rejected)
         return chosen
 
@@ -168,7 +170,7 @@ class Home:
             contents.snapshot, contents.synced = folder, _now()
             contents.origins, contents.skipped = pull.origins, pull.skipped
             contents.last_sync = arguments
-        self._open = OpenGraph(folder, pull.graph)
+        self._open = OpenGraph(folder, load_snapshot(self.root / "snapshots" / folder))
 
     def commit_model(self, name: str, model: "TrainedModel") -> None:
         from kgplugin.storage.models import save_model

@@ -60,10 +60,7 @@ def save_model(folder: Path, model: TrainedModel) -> None:
         if rankers:
             write_vocabulary(scratch, "types", rankers.types)
         for name, arrays in files.items():
-            write_arrays(
-                scratch / f"{name}.safetensors",
-                {k: np.ascontiguousarray(a) for k, a in arrays.items()},
-            )
+            write_arrays(scratch / f"{name}.safetensors", arrays)
 
 
 def read_card(folder: Path) -> dict[str, Any]:

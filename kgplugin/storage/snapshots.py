@@ -11,6 +11,7 @@ from kgplugin.storage.formats import (
     write_table,
     write_vocabulary,
 )
+from kgplugin.storage.indexes import keeper
 
 
 def save_snapshot(folder: Path, graph: Snapshot) -> None:
@@ -27,4 +28,5 @@ def load_snapshot(folder: Path) -> Snapshot:
     for name, columns in TABLES.items():
         batch = read_table(folder / f"{name}.arrow")
         tables[name] = {column: batch[column].to_numpy() for column in columns}
-    return Snapshot({name: read_vocabulary(folder, name) for name in VOCABULARIES}, tables)
+    vocabularies = {name: read_vocabulary(folder, name) for name in VOCABULARIES}
+    return Snapshot(vocabularies, tables, keeper(folder, len(tables["edges"]["head"])))

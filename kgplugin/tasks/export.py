@@ -60,9 +60,7 @@ def export(
     labels = path.with_suffix(".metadata.tsv")
     for old in () if target.is_store else (path, labels)[: 1 + (path.suffix.lower() == ".tsv")]:
         if old.exists() and not _is_an_export(old):
-            raise UsageError(
-                f"{old} holds something else, and was left as it is. Name a new file."
-            )
+            raise UsageError(f"{old} holds something else, and was left as it is. Name a new file.")
     ids, names, vectors = _vectors(model, of_relations)
     report = {"model": name, "exported": len(ids), "dim": vectors.shape[1], "to": target.location}
     if target.is_store:

@@ -15,7 +15,7 @@ from kgplugin.graph.arcs import Arcs
 from kgplugin.graph.domains import Domains
 from kgplugin.graph.snapshot import Snapshot
 from kgplugin.graph.splits import Splits
-from kgplugin.graph.twins import families, kin_keys
+from kgplugin.graph.twins import kin_keys
 from kgplugin.models.embedding import Embedding
 from kgplugin.models.networks.saved import SavedNetwork
 from kgplugin.models.predictor import Predictor
@@ -102,7 +102,7 @@ class Trials:
         """Those that the validation split keeps together, if it is ours."""
         graph = self.graph
         given = len(graph.tables["valid"]["head"])
-        return None if given else families(graph.links, len(graph.relations))
+        return None if given else graph.twins.families(len(graph.relations))
 
     def validation(self) -> Trial:
         splits = self.splits

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kgplugin.arrays import Codes, Ints
+from kgplugin.arrays import Arrays, Codes, Ints, Keeper, afresh
 from kgplugin.compiled import compiled
-from kgplugin.graph.neighbours import Neighbours
-from kgplugin.models.rules.paths import Walk, group_of
+from kgplugin.graph.neighbours import Neighbours, bucketed, group_of
+from kgplugin.models.rules.paths import Walk
 
 DOUBT = 3  # unseen counterexamples that every confidence allows for
 LEAST_SUPPORT = 2
@@ -35,44 +35,34 @@ class ConstantIndex(NamedTuple):
     bodies: Codes
     support: Codes
     groups: Ints  # of each atom, or -1
-    atom_of: Ints  # of each group, or -1
+    atom_of: Codes  # of each group, or -1
     head_starts: Ints
     body_starts: Ints
     by_body: Codes
     steps: Codes  # the directed relation of each of those rules' heads
 
 
-@compiled()
-def _bucketed(keys: Codes, starts: Ints) -> Codes:
-    """A stable argsort in one pass, given where each key's run starts."""
-    order, free = np.empty(len(keys), np.int32), starts.copy()
-    for position in range(len(keys)):
-        order[free[keys[position]]] = position
-        free[keys[position]] += 1
-    return order
+def index_of(rules: ConstantRules, graph: Neighbours, keep: Keeper = afresh) -> ConstantIndex:
+    return ConstantIndex(**vars(rules), **keep("constants", lambda: _indexed(rules, graph)))
 
 
-def index_of(rules: ConstantRules, graph: Neighbours) -> ConstantIndex:
-    groups = graph.find(*rules.atoms[:, :2].astype(np.int64).T)
-    atom_of = np.full(len(graph.directed), -1)
+def _indexed(rules: ConstantRules, graph: Neighbours) -> Arrays:
+    groups = graph.find(*rules.atoms[:, :2].T.copy())
+    atom_of = np.full(len(graph.directed), -1, np.int32)
     atom_of[groups[groups >= 0]] = np.flatnonzero(groups >= 0)
     head_starts, body_starts = (
         np.append(0, np.bincount(atoms, minlength=len(groups)).cumsum())
         for atoms in (rules.heads, rules.bodies)
     )
-    by_body = _bucketed(rules.bodies, body_starts)
-    return ConstantIndex(
-        rules.atoms,
-        rules.heads,
-        rules.bodies,
-        rules.support,
-        groups,
-        atom_of,
-        head_starts,
-        body_starts,
-        by_body,
-        rules.atoms[:, 1][rules.heads][by_body],
-    )
+    by_body = bucketed(rules.bodies, body_starts)
+    return {
+        "groups": groups,
+        "atom_of": atom_of,
+        "head_starts": head_starts,
+        "body_starts": body_starts,
+        "by_body": by_body,
+        "steps": rules.atoms[:, 1][rules.heads][by_body],
+    }
 
 
 @compiled()

@@ -12,7 +12,7 @@ import numpy as np
 
 from kgplugin.arrays import Bools, Codes, Floats, Ints
 from kgplugin.compiled import compiled
-from kgplugin.graph.neighbours import Neighbours
+from kgplugin.graph.neighbours import Neighbours, group_of
 
 LONGEST = 6
 RAREST = np.float32(500)
@@ -99,18 +99,6 @@ def trie_of(relations: Ints, bodies: Ints, count: int) -> Trie:
         np.where(last, order[owners] % max(1, len(bodies)), -1).astype(np.int32),
         skips,
     )
-
-
-@compiled(inline="always")
-def group_of(groups: Ints, directed: Codes, node: int, step: int) -> int:
-    low, high = groups[node], groups[node + 1]
-    while low < high:
-        middle = (low + high) >> 1
-        if directed[middle] < step:
-            low = middle + 1
-        else:
-            high = middle
-    return int(low) if low < groups[node + 1] and directed[low] == step else -1
 
 
 @compiled()

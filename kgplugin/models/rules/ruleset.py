@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kgplugin.arrays import Bools, Floats, Ints
+from kgplugin.arrays import Bools, Floats, Ints, Keeper, afresh
 from kgplugin.graph.adjacency import links_of
 from kgplugin.graph.domains import Domains
 from kgplugin.graph.neighbours import Neighbours
@@ -61,7 +61,9 @@ class Described:
 
 
 class BoundRules:
-    def __init__(self, rules: RuleSet, domains: Domains, graph: Neighbours) -> None:
+    def __init__(
+        self, rules: RuleSet, domains: Domains, graph: Neighbours, keep: Keeper = afresh
+    ) -> None:
         self.rules, self.domains, self.graph, paths = rules, domains, graph, rules.paths
         self.index = RuleIndex(
             trie_of(paths.relations, paths.bodies, domains.adjacency.relations),
@@ -69,7 +71,7 @@ class BoundRules:
             paths.confidence,
             paths.confidences,
             paths.weights,
-            index_of(rules.constants, graph),
+            index_of(rules.constants, graph, keep),
         )
         self._thread = threading.local()
 
