@@ -11,10 +11,12 @@ from pathlib import Path
 import torch
 
 from kgplugin import Workspace
+from kgplugin.training.placement import Placement
 
 HERE = Path(__file__).resolve().parent
 DIM = 256  # real numbers per entity
 TURNS = 3
+CPU = Placement(torch.device("cpu"))
 
 
 class Bench:

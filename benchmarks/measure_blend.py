@@ -30,13 +30,13 @@ def triples(bench, graph, split):
 
 def command(workspace, *arguments, out=os.devnull):
     """Runs kgplugin in a process of its own, and returns its peak memory in GiB."""
-    line = [sys.executable, "-m", "kgplugin", "-w", workspace.path, *arguments]
+    # GNU time, since a child of this process would count this one's peak as its own.
+    line = ["time", "--format", "%M", sys.executable, "-m", "kgplugin", "-w", workspace.path]
     with Path(out).open("w") as output:
-        process = subprocess.Popen(line, stdout=output, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{' '.join(map(str, line))} failed")
-    return usage.ru_maxrss / 2**20
+        ended = subprocess.run([*line, *map(str, arguments)], stdout=output, stderr=subprocess.PIPE)
+    if ended.returncode:
+        sys.exit(f"{' '.join(map(str, arguments))} failed: {ended.stderr.decode()}")
+    return int(ended.stderr.split()[-1]) / 2**20
 
 
 def trained(bench, graph):

@@ -11,9 +11,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-import torch
 
-from bench import TURNS, rate_row, seconds
+from bench import CPU, TURNS, rate_row, seconds
 from kgplugin import Workspace
 from kgplugin.algebra.online import OnlineSampler
 from kgplugin.algebra.shapes import SHAPES
@@ -27,7 +26,7 @@ from kgplugin.graph.adjacency import both_directions
 from kgplugin.graph.arcs import Arcs
 from kgplugin.graph.names import Names
 from kgplugin.options import TrainOptions
-from kgplugin.training.run import learner_class
+from kgplugin.training.learners import learner_for
 from kgplugin.training.settings import choose
 from measure_blend import row, trained
 from measure_inductive import side_by_side
@@ -167,7 +166,7 @@ def ablations(bench):
 def learner_of(links, kind, **settings):
     sizes = int(links[:, ::2].max()) + 1, int(links[:, 1].max()) + 1
     chosen = choose(TrainOptions(model=kind, settings=settings), len(links), *sizes)
-    return learner_class(chosen)(chosen, links, sizes, {}, torch.device("cpu"))
+    return learner_for(chosen, links, sizes, {}, CPU)
 
 
 def each_takes(*streams):

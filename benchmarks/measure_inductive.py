@@ -13,7 +13,7 @@ from unittest.mock import patch
 import numpy as np
 import torch
 
-from bench import TURNS, rate_row, seconds, time_row
+from bench import CPU, TURNS, rate_row, seconds, time_row
 from kgplugin import Workspace
 from kgplugin.graph.arcs import Arcs
 from kgplugin.models.networks import tokens
@@ -108,7 +108,7 @@ def nodepiece(bench):
 def learner_of(graph, kind, **options):
     sizes = len(graph.entities), len(graph.relations)
     settings = choose(TrainOptions(model=kind, **options), len(graph.links), *sizes)
-    return NetworkLearner(settings, graph.links, sizes, {}, torch.device("cpu"))
+    return NetworkLearner(settings, graph.links, sizes, {}, CPU)
 
 
 def cbgnn(bench):

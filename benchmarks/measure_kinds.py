@@ -9,9 +9,8 @@ from statistics import geometric_mean
 from time import perf_counter
 
 import numpy as np
-import torch
 
-from bench import HERE, rate_row, seconds
+from bench import CPU, HERE, rate_row, seconds
 from kgplugin import Workspace
 from kgplugin.graph.splits import split
 from kgplugin.models.catalogue import BUILT_IN, kind_row
@@ -64,7 +63,7 @@ def published(bench):
 def our_rate(graph, kind):
     splits = split(graph)
     settings = choose_for(TrainOptions(model=kind, negatives=NEGATIVES), graph, len(splits.train))
-    run = Run(graph, splits, [], settings, torch.device("cpu"), lambda _: None)
+    run = Run(graph, splits, [], settings, CPU, lambda _: None)
     steps, links = run.new_learner(splits.train, {}).steps(0), 0
     list(islice(steps, 3))
     start = perf_counter()

@@ -22,8 +22,10 @@ import measure_kinds
 import measure_models
 import measure_queries
 import measure_questions
+import measure_scale
 import measure_service
 import measure_stores
+import measure_sweep
 from bench import Bench
 from kgplugin.training.softmax import has_bfloat16
 
@@ -81,6 +83,15 @@ MEASUREMENTS = {
     **for_each(["whole", "half"], measure_questions.metaqa),
     "service": measure_service.latency,
     "load": measure_service.load,
+    "scale": measure_scale.scale,
+    "large-steps": measure_scale.large_steps,
+    "nearest": measure_scale.nearest,
+    "team": measure_scale.team,
+    "start": measure_scale.start,
+    **{
+        f"sweep:{size}": partial(measure_sweep.sweep, size=size)
+        for size in ("small", "middle", "large", "procedures")
+    },
 }
 
 

@@ -1,14 +1,18 @@
 """The steps behind `train`: a fresh training, an update, or nothing to do."""
 
 from time import monotonic
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kgplugin.graph.summary import NO_LINKS
 from kgplugin.options import TrainOptions
 from kgplugin.progress import OnProgress
+from kgplugin.ranks import is_one_of_several
 from kgplugin.results import Report
 from kgplugin.storage.home import Home
 from kgplugin_connectors.errors import WorkspaceError
+
+if TYPE_CHECKING:
+    from kgplugin.training.team import Team
 
 _UNCHANGED = "Not trained again, since neither the graph nor the options have changed."
 
@@ -40,11 +44,28 @@ def unless_changed(home: Home, options: TrainOptions, started: float) -> Report 
 
 
 def train(home: Home, options: TrainOptions, started: float, on_progress: OnProgress) -> Report:
+    """Under torchrun, rank 0 does all that one process would, and the others follow its orders."""
+    if not is_one_of_several():
+        return _train(home, options, started, on_progress, None)
+    from kgplugin.training.joining import joined
+    from kgplugin.training.leading import Member
+
+    with joined(options, home.root) as team:
+        if team.rank:
+            return Report(rank=team.rank, steps=Member(team).follow())
+        report = _train(home, options, started, on_progress, team)
+        team.told(None)
+        return report
+
+
+def _train(
+    home: Home, options: TrainOptions, started: float, on_progress: OnProgress, team: "Team | None"
+) -> Report:
     graph, name = home.open_graph().graph, _name(home, options)
     if options.update and (report := unless_changed(home, options, started)):
         return report
     from kgplugin.training import job
-    from kgplugin.training.settings import check_training
+    from kgplugin.training.settings import check_training, placement_of
     from kgplugin.training.torch_state import threads_for
     from kgplugin.training.updating import Update, merged_options
 
@@ -52,6 +73,11 @@ def train(home: Home, options: TrainOptions, started: float, on_progress: OnProg
     check_training(merged_options(home.card(name), options) if updates else options)
     if not len(graph.links):
         raise WorkspaceError(NO_LINKS)
+    if options.estimate:
+        from kgplugin.training.estimate import estimate
+
+        with threads_for(len(graph.links)):
+            return Report(estimate(graph, options, team or placement_of(options)))
     checkpoint = home.checkpoint(name)
     busy = f"The model {name!r} is being trained already. Wait for that, or use another --name."
     with home.catalog.lock(f"train-{name}", busy), threads_for(len(graph.links)):
@@ -62,7 +88,7 @@ def train(home: Home, options: TrainOptions, started: float, on_progress: OnProg
             trained = update.run(started, on_progress)
         else:
             options, update = update.options if update else options, None
-            trained = job.train(graph, options, checkpoint, started, on_progress)
+            trained = job.train(graph, options, checkpoint, started, on_progress, team)
         home.commit_model(name, trained)
         checkpoint.discard()
     return _report(name, trained.card, started, *filter(None, [obstacle]))

@@ -158,6 +158,8 @@ class TrainOptions(Options):
     holdout: Annotated[float, Field(gt=0, le=0.3)] | None = None
     split_by: str | None = None
     update: bool = False
+    estimate: bool = False
+    host_table: bool = False
     settings: Annotated[
         dict[str, bool | int | float | str | list[int | float]], BeforeValidator(_assigned)
     ] = {}
@@ -166,13 +168,20 @@ class TrainOptions(Options):
     def _one_way_to_go_on(self) -> "TrainOptions":
         if self.update and self.resume:
             raise ValueError("--resume and --update exclude each other. Keep one.")
+        if self.estimate and (self.update or self.resume):
+            raise ValueError("--estimate is of a fresh training. Leave out --update and --resume.")
         return self
 
     def learning(self) -> dict[str, Any]:
         """Those that shape the model."""
         return self.model_dump(
-            exclude_defaults=True, exclude={"name", "device", "resume", "update"}
+            exclude_defaults=True,
+            exclude={"name", "device", "resume", "update", "estimate", "host_table"},
         )
+
+
+class RankOptions(Options):
+    timeout: Seconds = 120
 
 
 class Range(Options):
@@ -266,10 +275,8 @@ class EvaluateOptions(Options):
             raise ValueError(
                 "--queries goes with none of --on, --relation, --report, --parts and --sampled."
             )
-        if not self.queries and (self.count or self.beam or self.cqd or self.split != "test"):
-            raise ValueError(
-                "--split, --count, --beam and --cqd concern --queries. Name its folder."
-            )
+        if not self.queries and (self.beam or self.cqd or self.split != "test"):
+            raise ValueError("--split, --beam and --cqd concern --queries. Name its folder.")
         return self
 
     @model_validator(mode="before")

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from functools import cache
 from typing import Any, TypeVar
 
 import numba
-from threadpoolctl import ThreadpoolController
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -16,16 +16,20 @@ CORES: int = numba.config.NUMBA_NUM_THREADS
 
 @cache
 def _pools() -> Any:
+    from threadpoolctl import ThreadpoolController
+
     return ThreadpoolController()
 
 
-def in_threads(work: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:
+def in_threads(
+    work: Callable[[Task], Result], tasks: Sequence[Task], has_products: bool = True
+) -> Iterator[Result]:
     """The results, in the tasks' order."""
     if len(tasks) < 2:
         yield from map(work, tasks)
         return
     # Matrix products would start threads of their own, which then fight these for the cores.
-    with _pools().limit(limits=1, user_api="blas"):
+    with _pools().limit(limits=1, user_api="blas") if has_products else nullcontext():
         pool = ThreadPoolExecutor(CORES)
         try:
             yield from pool.map(work, tasks)

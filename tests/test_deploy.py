@@ -45,6 +45,7 @@ def commands():
             for name in ("neo4j", "rdf")
         ],
         "kubernetes": list(values_of("args", documents("kubernetes.yaml"))),
+        "ranks": list(values_of("args", documents("kubernetes-ranks.yaml"))),
         "systemd": [shlex.split(line)[1:] for line in re.findall(r"(?m)^ExecStart=(.*)", units)],
     }
 
@@ -82,9 +83,10 @@ def test_the_manifests_fit_kubernetes_schemas():
 
     kinds = [
         kubernetes_validate.validate(each, "1.33", strict=True) and each["kind"]
-        for each in documents("kubernetes.yaml")
+        for each in documents("kubernetes.yaml") + documents("kubernetes-ranks.yaml")
     ]
-    assert kinds == ["PersistentVolumeClaim", "Service", "Deployment", "CronJob"]
+    assert kinds[:4] == ["PersistentVolumeClaim", "Service", "Deployment", "CronJob"]
+    assert kinds[4:] == ["Service", "NetworkPolicy", "Job", "Job"]
 
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd")

@@ -19,12 +19,10 @@ from torchbiggraph.converters.import_from_tsv import convert_input_data
 from torchbiggraph.train import train_and_report_stats
 
 
-def main():
-    triples, out = Path(sys.argv[1]), Path(sys.argv[2])
-    threads, dim, negatives, epochs, batch_negatives = map(int, sys.argv[3:8])
+def configured(out, threads, dim, negatives, epochs, batch_negatives):
     # BigGraph's own FB15k example, at our size. It draws negatives afresh for each chunk of
     # `batch_negatives` triples (50 in the example), and with 0 once for the whole batch.
-    config = parse_config(
+    return parse_config(
         {
             "entity_path": str(out / "data"),
             "edge_paths": [str(out / "data/train")],
@@ -47,6 +45,11 @@ def main():
             "hogwild_delay": 0,
         }
     )
+
+
+def main():
+    triples, out = Path(sys.argv[1]), Path(sys.argv[2])
+    config = configured(out, *map(int, sys.argv[3:8]))
     convert_input_data(
         config.entities,
         config.relations,

@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     help="A setting of the kind, or of its training.",
 )
 @click.option("--device", default="auto", help="auto, cpu, cuda or cuda:N.")
+@click.option("--host-table", is_flag=True, help="Keep the entities' vectors off the GPU.")
+@click.option("--estimate", is_flag=True, help="Only report the memory and time that it needs.")
 @click.option("--resume", is_flag=True, help="Go on from where training was interrupted.")
 @click.option("--update", is_flag=True, help="Only learn what has changed, from the saved model.")
 @click.option("--relation", multiple=True, help="Focus on this relation; may be repeated.")
@@ -44,9 +46,12 @@ if TYPE_CHECKING:
 def train(workspace: "Workspace", **arguments: Any) -> Result:
     """Train a model and save it."""
     try:
-        return workspace.train(**arguments)
+        report = workspace.train(**arguments)
     except KeyboardInterrupt:
         raise kgplugin.Error("Interrupted. To go on, repeat the command with --resume.") from None
+    if "rank" in report:  # the leader's is the one result
+        raise click.exceptions.Exit
+    return report
 
 
 @click.command()
@@ -58,7 +63,7 @@ def train(workspace: "Workspace", **arguments: Any) -> Result:
 )
 @click.option("--queries", metavar="FOLDER", help="Measure on these benchmark queries instead.")
 @SPLIT
-@click.option("--count", type=int, help="Only the first queries of each shape.")
+@click.option("--count", type=int, help="Test links to sample; or the first queries of each shape.")
 @BEAM
 @CQD
 @click.option("--parts", is_flag=True, help="Also measure the embedding and the rules alone.")

@@ -36,9 +36,10 @@ def _describe(goal: Goal | str) -> str:
     return f"{word or type(goal).__name__.lower()} {names}".rstrip()
 
 
-def plan_of(run: Run) -> list[dict[str, Any]]:
+def plan_of(run: Run, scanned: int) -> list[dict[str, Any]]:
+    """A question looks at `scanned` entities."""
     rows = [
-        (stage, _describe(step), e.rows, e.questions, cost_of(e.questions, run.terms.entities))
+        (stage, _describe(step), e.rows, e.questions, cost_of(e.questions, scanned))
         for (stage, step), e in run.log.items()
         if not isinstance(step, patterns.Is)
     ]

@@ -16,6 +16,7 @@ from kgplugin.results import Rows
 from kgplugin_connectors.errors import WorkspaceError
 
 _BY_RELATION = ["relation", "triples", "mrr", "hits_at_1", "hits_at_10", "baseline_mrr"]
+_MOST_SCORES, _FEWEST_ASKED = 2_000_000_000, 2_000  # links times entities; links
 
 
 def metrics(ranks: Doubles, entities: int) -> dict[str, float]:
@@ -31,9 +32,16 @@ class Exam:
     """The source's test split, or else what the graph still has of the model's.
 
     `splits` are the model's, in the graph's codes. Links that it learnt would flatter it.
+    The links `asked` are `count` of the test links, by default all unless the graph is large.
     """
 
-    def __init__(self, graph: Snapshot, splits: Splits, relations: Sequence[int] = ()) -> None:
+    def __init__(
+        self,
+        graph: Snapshot,
+        splits: Splits,
+        relations: Sequence[int] = (),
+        count: int | None = None,
+    ) -> None:
         self.graph, test, valid = graph, graph.given_split("test"), graph.given_split("valid")
         # Our splits cannot test a link whose twin is stored, and it is probably true.
         self.untestable = test[:0]
@@ -46,11 +54,17 @@ class Exam:
             test = splits.test[graph.adjacency.holds(splits.test)]
         if relations:
             test = test[np.isin(test[:, 1], relations)]
-        leaked = graph.index(splits.train).holds(test)
+        tested = graph.index(test)  # the few are indexed, and the many looked up
+        leaked = graph.index(splits.train[tested.holds(splits.train)]).holds(test)
         leaked |= graph.adjacency.holds(test) & ~graph.index(splits.valid, splits.test).holds(test)
         if leaked.all():
             raise WorkspaceError(_nothing_to_measure(len(test), bool(relations)))
         self.test, self.leaked = test[~leaked], int(leaked.sum())
+        self.asked = self.test
+        if (count := count or max(_FEWEST_ASKED, _MOST_SCORES // len(graph.entities))) < len(
+            self.test
+        ):
+            self.asked = np.random.default_rng(0).choice(self.test, count, replace=False)
 
     @cached_property
     def seen(self) -> Ints:
@@ -58,22 +72,36 @@ class Exam:
         return links[~self.graph.index(self.valid, self.test).holds(links)]
 
     def mrr(self, predictor: Predictor) -> float:
-        return float((1 / filtered_ranks(predictor, self.test, self.known)).mean())
+        return float((1 / filtered_ranks(predictor, self.asked, self.known)).mean())
 
     def report(self, ranks: Doubles) -> dict[str, Any]:
         graph = self.graph
-        baseline = popularity_ranks(graph.index(self.seen), self.test, self.known)
-        return metrics(ranks, len(graph.entities)) | {
-            "baseline_mrr": float((1 / baseline).mean()),
-            "triples": len(self.test),
-            "unseen": int(np.isinf(ranks).sum()) // 2,
-            "leaked": self.leaked,
-            "twins": _twins(graph),
-            "by_relation": self._by_relation(ranks, baseline),
-        }
+        baseline = popularity_ranks(graph.index(self.seen), self.asked, self.known)
+        return (
+            metrics(ranks, len(graph.entities))
+            | {
+                "baseline_mrr": float((1 / baseline).mean()),
+                "triples": len(self.asked),
+                "unseen": int(np.isinf(ranks).sum()) // 2,
+                "leaked": self.leaked,
+                "twins": _twins(graph),
+                "by_relation": self._by_relation(ranks, baseline),
+            }
+            | self._sampling(ranks)
+        )
+
+    def _sampling(self, ranks: Doubles) -> dict[str, Any]:
+        if (count := len(self.asked)) == (whole := len(self.test)):
+            return {}
+        error = (1 / ranks).reshape(2, -1).mean(axis=0).std() / np.sqrt(count)
+        note = (
+            f"Measured on a seeded sample of {count:,} test links, so the MRR has a standard error "
+            f"of {error:.3f}. For all of them, use --count {whole}."
+        )
+        return {"sampled_from": whole, "notes": [note]}
 
     def _by_relation(self, ranks: Doubles, baseline: Doubles) -> Rows:
-        relations = np.tile(self.test[:, 1], 2) + 1  # 0 gathers those that the graph lacks
+        relations = np.tile(self.asked[:, 1], 2) + 1  # 0 gathers those that the graph lacks
         counts = np.bincount(relations)
         values = 1 / ranks, ranks <= 1, ranks <= 10, 1 / baseline
         means = np.stack([np.bincount(relations, v) / counts.clip(1) for v in values], axis=1)

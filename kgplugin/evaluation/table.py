@@ -17,8 +17,8 @@ _LINKS_A_PASS = 256
 
 def _among_sampled(exam: Exam, predictor: Predictor, rivals: int) -> tuple[Doubles, Ints]:
     rng, parts = np.random.default_rng(0), []
-    for start in range(0, len(exam.test), _LINKS_A_PASS):
-        links = exam.test[start : start + _LINKS_A_PASS]
+    for start in range(0, len(exam.asked), _LINKS_A_PASS):
+        links = exam.asked[start : start + _LINKS_A_PASS]
         scores = sampled_scores(predictor, links, exam.known, rivals, rng)
         own, others = scores[:, :1], scores[:, 1:]
         above = (others > own) | np.isinf(own)
@@ -30,7 +30,7 @@ def _among_sampled(exam: Exam, predictor: Predictor, rivals: int) -> tuple[Doubl
 
 def metric_table(exam: Exam, predictor: Predictor, bounds: Doubles, asked: EvaluateOptions) -> Rows:
     """`bounds` are the best and the worst ranks. A link that cannot be scored comes last."""
-    entities, directed, _ = both_directions(exam.test).T
+    entities, directed, _ = both_directions(exam.asked).T
     if asked.rivals:
         bounds, candidates = _among_sampled(exam, predictor, asked.rivals)
     else:
@@ -44,7 +44,7 @@ def metric_table(exam: Exam, predictor: Predictor, bounds: Doubles, asked: Evalu
         keys = row_keys([entities + 1, directed + 2])
         _, questions, counts = np.unique(keys, return_inverse=True, return_counts=True)
         weights = np.where(entities < 0, 1, 1 / counts[questions])
-    half = len(exam.test)
+    half = len(exam.asked)
     sides = {"both": slice(None), "head": slice(half, None), "tail": slice(half)}
     found = {
         side: rank_metrics(ranks[rows], candidates[rows], weights[rows], asked.hits)

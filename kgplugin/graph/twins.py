@@ -61,4 +61,5 @@ def kin_keys(links: Ints, family: Ints, entities: int) -> Ints:
     """A number that links share if they join the same two entities by relations of one family."""
     heads, relations, tails = links.T
     keys: Ints = (family[relations] * entities + np.minimum(heads, tails)) * entities
-    return keys + np.maximum(heads, tails)
+    keys += np.maximum(heads, tails)
+    return keys

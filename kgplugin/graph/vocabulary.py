@@ -55,7 +55,7 @@ class Interner:
     def __init__(self) -> None:
         self._dictionaries: list[Column] = []
         self._indices: list[Any] = []
-        self._defining: list[Column] = []
+        self._defines: list[bool] = []
 
     def add(self, texts: Column, defines: bool = True) -> int:
         """Returns the column's number. Texts that no column `defines` get the code -1."""
@@ -66,21 +66,24 @@ class Interner:
         dictionary = encoded.dictionary.filter(used).cast(pa.large_string())
         self._dictionaries.append(dictionary)
         self._indices.append((np.cumsum(used, dtype=np.int32) - 1)[indices])
-        if defines:
-            self._defining.append(dictionary)
+        self._defines.append(defines)
         return len(self._indices) - 1
 
     def finish(self) -> Vocabulary:
-        vocabulary = Vocabulary(pc.unique(_joined(self._defining)).sort())
-        self._codes = vocabulary.codes(_joined(self._dictionaries))
         self._starts = np.cumsum([0, *map(len, self._dictionaries)])
-        return vocabulary
+        chunks = pa.chunked_array(self._dictionaries, pa.large_string())
+        self._dictionaries = []
+        encoded = chunks.dictionary_encode().combine_chunks()
+        places, texts = encoded.indices.to_numpy(), encoded.dictionary
+        is_defined = np.zeros(len(texts), bool)
+        is_defined[places[np.array(self._defines, bool).repeat(np.diff(self._starts))]] = True
+        order = pc.array_sort_indices(texts).to_numpy()
+        order, codes = order[is_defined[order]], np.full(len(texts), -1, np.int32)
+        codes[order] = np.arange(len(order))
+        self._codes = codes[places]
+        return Vocabulary(texts.take(order))
 
     def coded(self, numbers: Iterable[int]) -> Ints:
         """The given columns as one array of codes, after `finish`."""
         parts = [self._codes[self._starts[number] :][self._indices[number]] for number in numbers]
         return np.concatenate([np.empty(0, np.int64), *parts])
-
-
-def _joined(columns: list[Column]) -> Column:
-    return pa.concat_arrays([pa.array([], pa.large_string()), *columns])

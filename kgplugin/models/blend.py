@@ -16,11 +16,12 @@ from kgplugin.models.shortlists import PROPOSED, Shortlister
 from kgplugin.threads import in_threads
 
 _QUESTIONS_A_TASK = 128
+_INDEXED_COST = 50_000
 _BEND = 3  # above minus this, calibration may take another slope
 
 
-def tasks(count: int, entities: int) -> list[slice]:
-    return list(chunks(count, entities, _QUESTIONS_A_TASK))
+def tasks(count: int) -> list[slice]:
+    return list(chunks(count, 1, _QUESTIONS_A_TASK))
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,11 @@ class Blend:
     def relations(self) -> Bools:
         return self.shortlister.relations
 
+    @property
+    def scanned(self) -> int:
+        """How many entities a question costs as much as."""
+        return _INDEXED_COST if self.shortlister.first_look.index else len(self.entities)
+
     def scores(self, entities: Ints, directed: Ints) -> Floats:
         """Answers off the shortlist come after those on it, in the order of the first look."""
         scores = np.empty((len(entities), len(self.entities)), np.float32)
@@ -52,8 +58,8 @@ class Blend:
 
         def fill(rows: Ints) -> None:
             asked = int(directed[rows[0]])
-            first = self.shortlister.first_look(entities[rows], asked)
-            found = self.shortlister.shortlist(entities[rows], asked, first, PROPOSED)
+            first = self.shortlister.first_look.scores(entities[rows], asked)
+            found = self.shortlister.shortlist(entities[rows], asked, first=first)
             listed = self.score(found.features, asked)
             cells = found.owners, found.answers
             lowest = np.zeros(len(rows), np.float32)
@@ -65,11 +71,7 @@ class Blend:
             scores[rows] = rest
 
         groups = [np.flatnonzero(directed == asked) for asked in distinct(directed)]
-        list(
-            in_threads(
-                fill, [g[part] for g in groups for part in tasks(len(g), len(self.entities))]
-            )
-        )
+        list(in_threads(fill, [g[part] for g in groups for part in tasks(len(g))]))
         return scores
 
     def paired(self, entities: Ints, directed: int, answers: Ints) -> Floats:
@@ -103,7 +105,7 @@ class BlendLinks:
     def probabilities(self, entities: Ints, directed: int) -> Floats:
         """The first look's softmax shares out the missing answers; a shortlist corrects it."""
         shortlister, adjacency = self.predictor.shortlister, self.domains.adjacency
-        first = shortlister.first_look(entities, directed)
+        first = shortlister.first_look.scores(entities, directed)
         stored = adjacency.answers(entities, directed)
         rows: Floats = np.empty((len(entities), first.shape[1]), np.float32)
         np.exp(first - first.max(axis=1, keepdims=True), out=rows)
@@ -113,7 +115,7 @@ class BlendLinks:
         rows /= 1 + rows
         rows += np.float32(1e-7)  # an estimate must not rule a link out
         if not shortlister.are_hubs(entities, directed).all():
-            found = shortlister.shortlist(entities, directed, first, PROPOSED)
+            found = shortlister.shortlist(entities, directed, first=first)
             scores = self.predictor.score(found.features, directed)
             chances = self.chances(scores, directed)
             np.minimum(rows, np.median(chances) if len(chances) else 1, out=rows)
@@ -141,9 +143,8 @@ class BlendLinks:
 
         def find(part: slice) -> tuple[Ints, Ints, Floats]:
             asking = entities[part]
-            first = shortlister.first_look(asking, directed)
             least = max(PROPOSED, top if quick else 2 * top)
-            found = shortlister.shortlist(asking, directed, first, least, among, quick)
+            found = shortlister.shortlist(asking, directed, least, among, quick)
             owners, answers = found.owners, found.answers
             chances = self.chances(self.predictor.score(found.features, directed), directed)
             chances *= possible(self.predictor, self.domains, asking[owners], directed, answers)
@@ -152,7 +153,7 @@ class BlendLinks:
             order = order[(chances[order] > 0) & (chances[order] >= np.float64(min_score))]
             return owners[order] + part.start, answers[order], chances[order]
 
-        return joined(list(in_threads(find, tasks(len(entities), len(self.predictor.entities)))))
+        return joined(list(in_threads(find, tasks(len(entities)))))
 
     def chances(self, scores: Floats, directed: int) -> Floats:
         fitted = self.calibration

@@ -81,8 +81,8 @@ class Embedding:
         return self.scorer.key(self._tables[0])
 
     def hosted(self) -> "Embedding":
-        """A copy in NumPy, which later training leaves alone."""
-        tables = (on_host(table).copy() for table in (self.entity_table, self.relation_table))
+        """In NumPy. Tables that are on the host already are shared."""
+        tables = map(on_host, (self.entity_table, self.relation_table))
         scope = self.entities.copy(), self.relations.copy()
         return Embedding(self.scorer.hosted(), next(tables), next(tables), *scope)
 

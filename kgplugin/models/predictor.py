@@ -32,3 +32,8 @@ def can_score(predictor: Predictor, links: Ints) -> Bools:
     ends = predictor.entities[links[:, 0]] & predictor.entities[links[:, 2]]
     scorable: Bools = ends & predictor.relations[links[:, 1]] & (links >= 0).all(axis=1)
     return scorable
+
+
+def scanned_by(predictor: Predictor) -> int:
+    """The entities that one question looks at: all, unless the predictor has an index."""
+    return int(getattr(predictor, "scanned", len(predictor.entities)))

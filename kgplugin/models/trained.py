@@ -15,6 +15,7 @@ from kgplugin.graph.splits import Splits
 from kgplugin.graph.vocabulary import Vocabulary
 from kgplugin.models.blend import Blend, BlendLinks
 from kgplugin.models.embedding import Embedding
+from kgplugin.models.nearest import NearestIndex
 from kgplugin.models.newcomers import WithNewcomers
 from kgplugin.models.predictor import Predictor
 from kgplugin.models.probability import Calibration, LinkModel, TreeModel
@@ -39,6 +40,7 @@ class Learnt:
     embedding: Embedding | None
     rules: RuleSet | None
     network: "SavedNetwork | None" = None
+    index: NearestIndex | None = None  # of a blend's embedding
 
     def having(self, weights: "Embedding | SavedNetwork") -> "Learnt":
         if isinstance(weights, Embedding):
@@ -173,7 +175,10 @@ class BoundModel:
     def _blend(self, embedding: Embedding | None, ranker: Ranker) -> Blend:
         assert self.rules
         trained, met = self.trained, self.keep("met", self._met)["relations"]
-        shortlister = Shortlister(self.rules, embedding, np.append(met, False)[self._relations])
+        if (index := self.learnt.index) and not self._same_codes:
+            index = index.renumbered(self.graph.entities.codes(trained.entities.texts))
+        relations = np.append(met, False)[self._relations]
+        shortlister = Shortlister(self.rules, embedding, relations, index)
         fallback = None
         if embedding and trained.rankers and not embedding.entities.all():
             fallback = trained.rankers.judge.renumbered(self._relations)

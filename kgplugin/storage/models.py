@@ -7,6 +7,7 @@ import numpy as np
 
 from kgplugin.graph.splits import Splits
 from kgplugin.models.embedding import Embedding
+from kgplugin.models.nearest import NearestIndex, has_faiss
 from kgplugin.models.probability import Calibration
 from kgplugin.models.ranker import Ranker
 from kgplugin.models.rules.constants import ConstantRules
@@ -44,6 +45,8 @@ def save_model(folder: Path, model: TrainedModel) -> None:
             continue
         if weights := learnt.embedding or learnt.network:
             files[role] = weights.arrays()
+        if learnt.index:
+            files[f"{role}-index"] = learnt.index.arrays()
         if learnt.rules:
             files |= {
                 "paths": vars(learnt.rules.paths),
@@ -84,12 +87,14 @@ def load_model(folder: Path) -> TrainedModel:
 
             settings = NETWORKS[kind](**card["settings"])
             return Learnt(None, None, SavedNetwork.of(settings, arrays(role)))
+        is_indexed = (folder / f"{role}-index.safetensors").exists()
         dim, scoring = card["settings"].get("dim"), card["settings"].get("scoring", {})
         return Learnt(
             Embedding.of(scorer_class(kind)(dim, **scoring), arrays(role)) if kind else None,
             RuleSet(PathRules(**arrays("paths")), ConstantRules(**arrays(f"{role}-constants")))
             if rankers
             else None,
+            index=NearestIndex.of(arrays(f"{role}-index")) if is_indexed and has_faiss() else None,
         )
 
     if "rules" in card:

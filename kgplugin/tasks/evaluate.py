@@ -35,9 +35,9 @@ def evaluate(
     names, model = Names(graph), trained.bind(graph, hide_held_out=True)
     relations = [names.require("relations", r) for r in options.relation or trained.card["focus"]]
     splits = Splits(*(trained.recode(part, graph) for part in vars(trained.splits).values()))
-    exam = Exam(graph, splits, relations)
+    exam = Exam(graph, splits, relations, options.count)
     on_progress(Progress("Ranking", 0))
-    bounds = best_and_worst_ranks(model.predictor, exam.test, exam.known)
+    bounds = best_and_worst_ranks(model.predictor, exam.asked, exam.known)
     report = {
         "model": name,
         **exam.report(bounds.mean(axis=0)),
@@ -45,11 +45,12 @@ def evaluate(
     }
     if options.on and report["unseen"] and trained.card["kind"] not in INDUCTIVE:
         cause = f"{trained.card['kind']} cannot score entities that it was not trained on."
-        report["notes"] = [f"{cause} Links with one count as wrong. {FOR_NEW_ENTITIES}"]
+        note = f"{cause} Links with one count as wrong. {FOR_NEW_ENTITIES}"
+        report["notes"] = [*report.get("notes", []), note]
     if relations:
         report["relations"] = [graph.relations[code] for code in relations]
     if options.sampled:
-        report |= sampled_metrics(model.predictor, exam.test, exam.known)
+        report |= sampled_metrics(model.predictor, exam.asked, exam.known)
     if options.metrics:
         from kgplugin.evaluation.table import metric_table
 

@@ -11,6 +11,7 @@ from kgplugin.engine.facts import Facts
 from kgplugin.engine.limits import MOST_ROWS, MOST_SCORES, Limits
 from kgplugin.engine.plans import COLUMNS, plan_of
 from kgplugin.engine.selector import Wishes
+from kgplugin.models.predictor import scanned_by
 from kgplugin.models.probability import LinkModel
 from kgplugin.options import QueryOptions, check
 from kgplugin.results import Report, Rows
@@ -61,7 +62,8 @@ def check_writing(asked: Request, write: bool, plan: bool, writing: Collection[s
 
 
 def plan(asked: Request, model: LinkModel | None) -> Report:
-    steps = plan_of(asked.rehearse(model, limited=False))
+    scanned = scanned_by(model.predictor) if model else 0
+    steps = plan_of(asked.rehearse(model, limited=False), scanned)
     cost = sum(step["cost"] for step in steps)
     return Report(
         language=asked.query.language,

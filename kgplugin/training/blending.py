@@ -7,6 +7,7 @@ import numpy as np
 
 from kgplugin.arrays import Bools, Doubles, Floats, stacked
 from kgplugin.graph.neighbours import neighbours
+from kgplugin.models.nearest import NearestIndex
 from kgplugin.models.probability import Calibration
 from kgplugin.models.rules.counting import mine_constants
 from kgplugin.models.rules.evidence import COLUMNS
@@ -18,6 +19,7 @@ from kgplugin.training.budget import Budget
 from kgplugin.training.calibration import calibrate_blend
 from kgplugin.training.examples import Examples, gather
 from kgplugin.training.folds import fit_on_folds, fold_shortlister, paths_without
+from kgplugin.training.indexing import build_index
 from kgplugin.training.mining.job import mine_all_paths
 from kgplugin.training.ranking import TUNING, Network, fit, mean_of
 from kgplugin.training.trials import Trial, Trials
@@ -34,6 +36,7 @@ class Blended:
     calibration: Calibration
     validation: dict[str, float]  # the MRR of the blend, and of each part alone
     validation_mrr: float | None  # of what is used
+    index: NearestIndex | None = None  # of the first trial's embedding
 
 
 def fit_blend(
@@ -52,11 +55,12 @@ def fit_blend(
         )
 
     on_progress(Progress("Tuning the ranker", 0))
+    index = build_index(tuning[0].embedding, tuning[0].domains, graph, seed)
     looking, bound = budget.part(0.6), BoundRules(rules, tuning[0].domains, graph)
     parts: list[Examples] = []
     for trial in tuning:
         if trial is tuning[0]:
-            shortlister = Shortlister(bound, trial.embedding, trials.sizes > 0)
+            shortlister = Shortlister(bound, trial.embedding, trials.sizes > 0, index)
         else:
             own = paths_without(trials, [trial], seed, looking)
             shortlister = fold_shortlister(trials, trial, own, looking)
@@ -79,6 +83,7 @@ def fit_blend(
         calibrate_blend(examples, alone if best == "rules" else scores, relations),
         figures,
         figures[best],
+        index if best == "blend" else None,
     )
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from time import monotonic
 
 _MARGIN_SECONDS = 1.5  # to save the model, and for the interpreter to start and stop
+_MARGIN_A_LINK = 4e-6  # to index and to save a large model
 
 
 @dataclass(frozen=True)
@@ -14,11 +15,12 @@ class Budget:
     end: float = math.inf
 
     @classmethod
-    def of_command(cls, seconds: float | None, started: float) -> "Budget":
+    def of_command(cls, seconds: float | None, started: float, links: int = 0) -> "Budget":
         if seconds is None:
             return cls()
+        margin = _MARGIN_SECONDS + links * _MARGIN_A_LINK
         # When starting has eaten the time, a late model is better than an untrained one.
-        return cls(max(started + seconds - _MARGIN_SECONDS, monotonic() + seconds / 3))
+        return cls(max(started + seconds - margin, monotonic() + seconds / 3))
 
     @property
     def left(self) -> float:

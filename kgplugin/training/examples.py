@@ -13,7 +13,7 @@ from kgplugin.graph.adjacency import links_of
 from kgplugin.models.blend import tasks
 from kgplugin.models.probability import possible
 from kgplugin.models.ranker import Ranker
-from kgplugin.models.shortlists import PROPOSED, Shortlister
+from kgplugin.models.shortlists import Shortlister
 from kgplugin.threads import CORES, in_threads
 from kgplugin.training.budget import Budget
 from kgplugin.training.trials import Trial
@@ -69,8 +69,7 @@ def gather(
         if number >= CORES and not budget.left:
             return None
         entities, directed = drawn.entities[part], drawn.directed
-        first = shortlister.first_look(entities, directed)
-        found = shortlister.shortlist(entities, directed, first, PROPOSED)
+        found = shortlister.shortlist(entities, directed)
         sources = entities[found.owners]
         links = links_of(sources, directed, found.answers)
         kept = trial.tells_of(links)
@@ -88,7 +87,6 @@ def gather(
             (links.sum(axis=1) * 2654435761 >> 12).astype(np.uint8),
         )
 
-    count = trial.hidden.entities
-    work = [(drawn, part) for drawn in questions for part in tasks(len(drawn.entities), count)]
+    work = [(drawn, part) for drawn in questions for part in tasks(len(drawn.entities))]
     work.sort(key=lambda task: task[1].start / len(task[0].entities))
     return [part for part in in_threads(look, list(enumerate(work))) if part]

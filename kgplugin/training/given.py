@@ -1,6 +1,6 @@
 """Sorts what `--set` gives into a kind's own settings, its scorer's, and the recipe."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -24,9 +24,9 @@ class Given:
     recipe: dict[str, Any]
 
 
-def validated(kind: str, build: Callable[..., Built], /, *values: Any, **named: Any) -> Built:
+def validated(kind: str, wanted: type[Built], given: Any) -> Built:
     try:
-        return build(*values, **named)
+        return TypeAdapter(wanted).validate_python(given)
     except ValidationError as error:
         raise UsageError(described(error.errors()[0], kind)) from error
 
@@ -44,7 +44,7 @@ def sort_settings(options: TrainOptions, own: Iterable[str], scorer: str | None)
             remedy = f"Use --{name}." if name in OPTIONS else remedy
             raise UsageError(f"{kind} has no setting {name!r}. {remedy}")
     scoring = {
-        name: validated(f"{kind}: {name}", TypeAdapter(hint).validate_python, given.pop(spelt))
+        name: validated(f"{kind}: {name}", hint, given.pop(spelt))
         for name, hint in hints.items()
         if (spelt := prefix + name) in given
     }
@@ -53,7 +53,7 @@ def sort_settings(options: TrainOptions, own: Iterable[str], scorer: str | None)
             raise UsageError(f"{kind} has no default for {name}. Give --set {prefix}{name}=VALUE.")
         scoring[name] = getattr(its, name)
     kinds_own = {name: given.pop(name) for name in own if name in given}
-    recipe = validated(kind, Recipe, **(given := spelt_out(given)))
+    recipe = validated(kind, Recipe, given := spelt_out(given))
     check_recipe(recipe, scorer, bool(options.negatives))
     check_optimising(recipe)
-    return Given(kinds_own, scoring, given)
+    return Given(kinds_own, scoring, {name: getattr(recipe, name) for name in given})

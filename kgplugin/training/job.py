@@ -21,9 +21,12 @@ from kgplugin.progress import OnProgress, Progress
 from kgplugin.training.blending import Blended, fit_blend
 from kgplugin.training.budget import Budget
 from kgplugin.training.calibration import calibrate_softmax, calibrate_trees
+from kgplugin.training.indexing import index_notes, reindexed
+from kgplugin.training.needs import placed
 from kgplugin.training.resuming import Checkpoint, State, resumed
 from kgplugin.training.run import Run
-from kgplugin.training.settings import BLENDED_SHARE, choose_for, device_of
+from kgplugin.training.settings import BLENDED_SHARE, choose_for, placement_of
+from kgplugin.training.team import Team
 from kgplugin.training.torch_state import torch_threads
 from kgplugin.training.trials import FOLDS, Trial, Trials
 
@@ -50,6 +53,7 @@ def train(
     checkpoint: Checkpoint,
     started: float,
     on_progress: OnProgress,
+    team: Team | None = None,
 ) -> TrainedModel:
     state = resumed(checkpoint, options, graph) if options.resume else State(options)
     options, seed = state.options, state.options.seed or 0
@@ -58,15 +62,18 @@ def train(
     held_out = graph.links[~graph.index(splits.train).holds(graph.links)]
     trials, has_rules = Trials(graph, splits, focus), options.model in ("auto", "rules")
 
-    run = None
+    run, placement = None, team or placement_of(options)
     if trained_in(options.model):
         state.settings = state.settings or choose_for(options, graph, len(splits.train))
-        run = Run(graph, splits, focus, state.settings, device_of(options.device), on_progress)
+    placement = placed(state.settings, graph, has_rules, placement)
+    if state.settings:
+        run = Run(graph, splits, focus, state.settings, placement, on_progress)
     if not state.tensors:
         state.save(checkpoint, graph, {})  # from here on, a kill leaves something to resume
     if run:
         run.start(state.tensors, state.record, options.time)
-    budget = Budget.of_command(options.time, started)
+        state.tensors = {}
+    budget = Budget.of_command(options.time, started, len(graph.links))
     measuring = budget.part(1 - _SERVING_SHARE * bool(len(held_out)))
 
     tuning, measured = [trials.validation()], Learnt(None, None)
@@ -92,7 +99,9 @@ def train(
         slow, rng = bool(run and run.pairwise), np.random.default_rng(seed)
         calibration = calibrate_softmax(tuning, focus, slow, rng, measuring)
 
-    measured = serving = replace(measured, rules=blended.rules if blended else None)
+    if blended:
+        measured = replace(measured, rules=blended.rules, index=blended.index)
+    serving = measured
     if len(held_out) and (rules := measured.rules):
         constants = mine_constants(
             neighbours(graph.domains), len(graph.relations), 0.5 * budget.left
@@ -100,6 +109,7 @@ def train(
         serving = replace(serving, rules=replace(rules, constants=constants))
     if len(held_out) and run:
         serving = serving.having(run.learn_held_out(held_out, budget))
+        serving = reindexed(serving, graph.domains, seed)
 
     card: dict[str, Any] = {
         "kind": options.model,
@@ -112,6 +122,9 @@ def train(
     }
     if focus and not any(trials.focused[trial.hidden.links[:, 1]].any() for trial in tuning):
         card["notes"].append(_UNFOCUSED)
+    if blended and len(blended.uses) > 1:
+        card["notes"] += index_notes(serving.embedding, serving.index)
+    card |= {"index": serving.index.card()} if serving.index else {}
     rankers = blended.rankers if blended else None
     return TrainedModel(
         card,

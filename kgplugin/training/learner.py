@@ -2,28 +2,51 @@
 
 from collections.abc import Iterator
 from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from kgplugin.arrays import Doubles, Ints
+from kgplugin.arrays import Ints
 from kgplugin.models.embedding import LAYERS, Embedding
-from kgplugin.models.networks.network import beside
 from kgplugin.models.scorers import Scorer, scorer_class
 from kgplugin.models.scorers.asking import Layout, taken
+from kgplugin.models.scorers.vectors import beside
 from kgplugin.training.contests import Contest, Contests
 from kgplugin.training.optimiser import RowAdagrad, adam_step
+from kgplugin.training.placement import Placement, Touched, copy_of, zeros
 from kgplugin.training.recipe import Recipe
-from kgplugin.training.settings import Settings
 from kgplugin.training.step import link_gradients, relation_gradients
 from kgplugin.training.torch_optimisers import Schedule, TorchOptimiser
 from kgplugin.training.torch_state import rough_products, seeded
 
 _TABLES = ("entity", "relation")
 AVERAGE_POWER = 4
+
+
+@dataclass(frozen=True)
+class Settings:
+    kind: str
+    dim: int
+    negatives: int
+    batch: int
+    rate: float
+    n3: float
+    relation_weight: float
+    seed: int
+    epochs: int | None  # None stops when validation no longer improves
+    layer_rate: float = 0
+    scoring: dict[str, Any] = field(default_factory=dict)
+    recipe: dict[str, Any] = field(default_factory=dict)
+
+
+def degrees_in(links: Ints, entities: int) -> Ints:
+    return np.bincount(links[:, 0], minlength=entities) + np.bincount(
+        links[:, 2], minlength=entities
+    )
 
 
 def _scorer(settings: Settings) -> Scorer:
@@ -46,13 +69,15 @@ class Learner:
         links: Ints,
         tensors: dict[str, Tensor],
         degrees: Ints | None = None,
+        placement: Placement | None = None,
     ) -> None:
         """Negatives follow the `degrees`, by default those in the links."""
         self.settings, self.links, self.tensors = settings, links, tensors
+        self.placement = placement = placement or Placement(tensors["current.relation"].device)
         self.scorer, self.recipe = self._scorer_of("current"), Recipe(**settings.recipe)
-        self.steps_per_epoch = -(-len(links) // settings.batch)
+        self.steps_per_epoch = -(-len(links) // (settings.batch * placement.size))
         if degrees is None:
-            degrees = np.bincount(links[:, ::2].ravel(), minlength=len(tensors["current.entity"]))
+            degrees = degrees_in(links, len(tensors["current.entity"]))
         self.degrees = degrees
         self._met = np.bincount(links[:, 1], minlength=len(tensors["current.relation"]) // 2) > 0
         self._tables = [tensors[f"current.{table}"] for table in _TABLES]
@@ -70,7 +95,7 @@ class Learner:
         scorer, generator = _scorer(settings), torch.Generator().manual_seed(settings.seed)
         shapes = (entities, settings.dim + scorer.biases), (2 * relations, scorer.relation_width())
         weights = {
-            table: torch.randn(shape, generator=generator).mul_(scorer.initial_scale)
+            table: zeros(*shape).normal_(generator=generator).mul_(scorer.initial_scale)
             for table, shape in zip(_TABLES, shapes, strict=True)
         }
         scorer.start_entities(weights["entity"])
@@ -81,39 +106,42 @@ class Learner:
         weights |= {LAYERS + name: tensor.detach() for name, tensor in scorer.weights().items()}
         tensors: dict[str, Tensor] = {}
         for name, start in weights.items():
-            tensors |= {f"{role}.{name}": start.clone() for role in ("average", "kept")}
-            tensors |= {f"current.{name}": start, f"squares.{name}": torch.zeros_like(start)}
+            tensors |= {f"{role}.{name}": copy_of(start) for role in ("average", "kept")}
+            tensors |= {f"current.{name}": start, f"squares.{name}": zeros(*start.shape)}
             tensors |= {} if name in _TABLES else {f"means.{name}": torch.zeros_like(start)}
         return tensors
 
     def _scorer_of(self, role: str) -> Scorer:
         scorer = _scorer(self.settings)
         if scorer.net is not None:
-            scorer.net.to(self.tensors["current.entity"].device)
+            scorer.net.to(self.placement.device)
         return scorer.using({n: self.tensors[f"{role}.{LAYERS}{n}"] for n in scorer.weights()})
 
     def steps(self, first: int) -> Iterator[int]:
         """Takes steps for ever, from step `first`, and yields the number of links in each."""
-        settings = self.settings
+        settings, placement, size = self.settings, self.placement, self.placement.size
         contests = Contests(self.recipe, self.links, self.degrees, settings.negatives)
         epoch, start = divmod(first, self.steps_per_epoch)
         while True:
             rng = np.random.default_rng([settings.seed, epoch])
-            batches = np.array_split(rng.permutation(len(self.links)), self.steps_per_epoch)
+            batches = np.array_split(rng.permutation(len(self.links)), self.steps_per_epoch * size)
             contests.start_epoch(rng)
             for number in range(start, self.steps_per_epoch):
-                rng = np.random.default_rng([settings.seed, epoch, number + 1])
-                links = self.links[batches[number]]
+                rng = np.random.default_rng([settings.seed, epoch, placement.turn(number) + 1])
+                links = self.links[batches[placement.turn(number)]]
                 self.step(links, contests.draw(links, rng), rng)
-                yield len(links)
+                yield sum(map(len, batches[number * size : (number + 1) * size]))
             epoch, start = epoch + 1, 0
 
     def step(self, links: Ints, contest: Contest, rng: np.random.Generator) -> None:
-        scorer, weight, device = self.scorer, self.settings.relation_weight, self._tables[0].device
+        scorer, weight, device = self.scorer, self.settings.relation_weight, self.placement.device
         layout, count = Layout.of(scorer, contest.directed), len(contest.directed)
         rivals = np.arange(0, len(self._tables[1]) if weight else 0, 2)
         ids = contest.entities, np.append(layout.directed, rivals)
-        rows, relations = map(taken, self._tables, ids)
+        rows, relations = (
+            self.placement.fetch(self._tables[0], ids[0]),
+            taken(self._tables[1], ids[1]),
+        )
         with (
             nullcontext() if scorer.in_numpy else seeded(rng, device),
             rough_products(device, scorer.bears_rounding),
@@ -128,10 +156,14 @@ class Learner:
                 to_rows[side:count:2].add_(gradient, alpha=weight)
             to_rivals.mul_(weight)[:count] += to_relations
             to_relations = to_rivals
-        self._update([(ids[0], to_rows, contest.uses), (ids[1], to_relations, layout.uses)])
+        self.placement.summed([weights.grad for weights in self._layers.values()])
+        self._update(
+            self.placement.delivered(self._tables[0], (ids[0], to_rows, contest.uses)),
+            self.placement.pooled(self._tables[1], (ids[1], to_relations, layout.uses)),
+        )
         scorer.constrain(self._tables[1])
 
-    def _update(self, touched: list[tuple[Ints, Tensor, Ints | Doubles]]) -> None:
+    def _update(self, *touched: Touched) -> None:
         settings, tensors, layers = self.settings, self.tensors, self._layers
         share = self._schedule.share(int(self._taken) // self.steps_per_epoch)
         self._taken += 1
@@ -158,7 +190,9 @@ class Learner:
 
         A few steps that move nothing show the mean square for one use of a row.
         """
-        still = Learner(replace(self.settings, rate=0), self.links, self.tensors)
+        still = Learner(
+            replace(self.settings, rate=0), self.links, self.tensors, None, self.placement
+        )
         share = sum(islice(still.steps(0), probes)) / len(self.links)
         uses = {
             "entity": self.degrees * trained.entities,
@@ -184,8 +218,11 @@ class Learner:
 
     def predictor(self, role: str) -> Embedding:
         tables = (self.tensors[f"{role}.{table}"] for table in _TABLES)
-        entities, relations = (table.numpy() if table.is_cpu else table for table in tables)
-        return Embedding(self._scorer_of(role), entities, relations, self.degrees > 0, self._met)
+        found = Embedding(
+            self._scorer_of(role), next(tables), next(tables), self.degrees > 0, self._met
+        )
+        return found.hosted() if found.entity_table.is_cpu else found
 
     def kept(self) -> Embedding:
+        """It shares the tables that are on the host, so this learner must take no more steps."""
         return self.predictor("kept").hosted()

@@ -50,6 +50,13 @@ class Record:
     kept: float | None = None  # validation MRR of the weights kept
     curve: list[tuple[float, float]] = field(default_factory=list)  # epoch, validation MRR
     stopped: str | None = None
+    ranks: int = 1  # each takes a batch in a step
+
+    def recount(self, ranks: int) -> None:
+        """In the steps of that many ranks."""
+        counts = self.steps, self.averaged, self.gained
+        self.steps, self.averaged, self.gained = (count * self.ranks // ranks for count in counts)
+        self.ranks = ranks
 
 
 @contextmanager

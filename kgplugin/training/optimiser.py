@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from kgplugin.arrays import Floats, Ints, run_starts
+from kgplugin.models.scorers.vectors import beside
 from kgplugin.training import kernels
 
 
@@ -58,9 +59,7 @@ class RowAdagrad:
     def torch_step(self, ids: Ints, gradients: Tensor, uses: Floats) -> None:
         unique, inverse = np.unique(ids, return_inverse=True)
         counts = np.bincount(inverse[: len(uses)], uses, len(unique)).astype(np.float32)
-        touched, slots, times = (
-            torch.from_numpy(array).to(self.table.device) for array in (unique, inverse, counts)
-        )
+        touched, slots, times = (beside(self.table, array) for array in (unique, inverse, counts))
         rows = self.table[touched]
         numbers = rows.unflatten(1, (-1, 2 if self.is_complex else 1))
         total = (numbers * numbers.norm(dim=2, keepdim=True)).flatten(1)

@@ -2,19 +2,18 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import field, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from inspect import signature
 from typing import Annotated, Any
 
-from pydantic import Field
-from pydantic.dataclasses import dataclass
 from torch import Tensor
 
+from kgplugin.bounds import Within
 from kgplugin.training.losses import LOSSES, Scores
 from kgplugin_connectors.errors import UsageError, suggestion
 
-Weight = Annotated[float, Field(ge=0, le=1000)]
+Weight = Annotated[float, Within(ge=0, le=1000)]
 
 OPTIMISING = ("optimiser", "schedule")  # each takes torch's own arguments after a dot
 _OF_LOSSES = ("margin", "negative_margin", "temperature", "focus", "balance", "smoothing")
@@ -29,12 +28,12 @@ _CHOICES = {
 @dataclass(frozen=True)
 class Recipe:
     loss: str = "crossentropy"
-    margin: Annotated[float, Field(ge=-1000, le=1000)] | None = None
-    negative_margin: Annotated[float, Field(ge=-1000, le=1000)] | None = None
-    temperature: Annotated[float, Field(gt=0, le=1000)] | None = None
-    focus: Annotated[float, Field(ge=0, le=10)] | None = None
-    balance: Annotated[float, Field(gt=0, lt=1)] | None = None
-    smoothing: Annotated[float, Field(ge=0, lt=1)] | None = None
+    margin: Annotated[float, Within(ge=-1000, le=1000)] | None = None
+    negative_margin: Annotated[float, Within(ge=-1000, le=1000)] | None = None
+    temperature: Annotated[float, Within(gt=0, le=1000)] | None = None
+    focus: Annotated[float, Within(ge=0, le=10)] | None = None
+    balance: Annotated[float, Within(gt=0, lt=1)] | None = None
+    smoothing: Annotated[float, Within(ge=0, lt=1)] | None = None
     regime: str = "shared"
     sampler: str | None = None
     filtered: bool = False
@@ -42,7 +41,7 @@ class Recipe:
     lp: Weight = 0
     powersum: Weight = 0
     transh: Weight = 0
-    power: Annotated[float, Field(ge=1, le=10)] = 2
+    power: Annotated[float, Within(ge=1, le=10)] = 2
     normalise: bool = False
     optimiser: str | None = None
     schedule: str | None = None

@@ -7,8 +7,9 @@ from kgplugin.arrays import Floats
 from kgplugin.graph.snapshot import Snapshot
 from kgplugin.models.networks.kinds import NetworkSettings
 from kgplugin.options import TrainOptions
+from kgplugin.training.learner import Settings
 from kgplugin.training.loop import Record
-from kgplugin.training.settings import Settings, settings_of
+from kgplugin.training.settings import settings_of
 from kgplugin_connectors.errors import UsageError, WorkspaceError
 
 _KEPT = {"model", "seed", "relation", "holdout", "split_by", "settings"}

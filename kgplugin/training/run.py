@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from time import monotonic
 from typing import Any, cast
 
@@ -21,7 +22,6 @@ from kgplugin.models.networks.kinds import (
     NbfNetSettings,
     NetworkSettings,
     QuerySettings,
-    TransformerSettings,
 )
 from kgplugin.models.networks.saved import SavedNetwork
 from kgplugin.models.predictor import Predictor, can_score
@@ -29,12 +29,12 @@ from kgplugin.models.scorers.vectors import on_host
 from kgplugin.models.tree_answers import TreeScorer
 from kgplugin.progress import OnProgress
 from kgplugin.training.budget import Budget
-from kgplugin.training.learner import Learner
+from kgplugin.training.leading import Member, TeamLearner
+from kgplugin.training.learner import Learner, Settings
+from kgplugin.training.learners import AnyLearner, going_on, learner_for
 from kgplugin.training.loop import Loop, Record
-from kgplugin.training.networks.learner import NetworkLearner
-from kgplugin.training.networks.queries import QueryLearner
-from kgplugin.training.networks.transformer import TransformerLearner
-from kgplugin.training.settings import Settings
+from kgplugin.training.placement import Placement, copy_of, is_of_entities
+from kgplugin.training.team import Team
 
 Weights = Embedding | SavedNetwork
 
@@ -48,29 +48,30 @@ _HELD_OUT_REPEATS = 3
 _FOCUS_SHARE, _MOST_FOCUS_REPEATS = 0.1, 8
 
 
-def learner_class(settings: NetworkSettings) -> type[NetworkLearner]:
-    if isinstance(settings, TransformerSettings):
-        return TransformerLearner
-    return QueryLearner if isinstance(settings, QuerySettings) else NetworkLearner
-
-
 @dataclass
 class Run:
     graph: Snapshot
     splits: Splits
     focus: Sequence[int]
     settings: Settings | NetworkSettings
-    device: torch.device
+    placement: Placement
     on_progress: OnProgress
 
     @property
     def pairwise(self) -> bool:
         return isinstance(self.settings, NetworkSettings) and self.settings.pairwise
 
+    @cached_property
+    def _leader(self) -> Member | None:
+        return Member(self.placement) if isinstance(self.placement, Team) else None
+
     def start(self, saved: dict[str, Floats], record: Record, seconds: float | None) -> None:
         """From the `saved` tensors, if any. With a time limit, also loads the kernels."""
         graph, settings = self.graph, self.settings
-        tensors = {name: torch.tensor(array) for name, array in saved.items()}
+        tensors = {name: torch.from_numpy(array) for name, array in saved.items()}
+        for name in tensors.keys() & {"steps", "warmed"}:
+            tensors[name] = tensors[name] * record.ranks // self.placement.size
+        record.recount(self.placement.size)
         self.record, self._learner = record, self.new_learner(self.splits.train, tensors)
         predictor = self._learner.predictor("current")
         valid = self.splits.valid[can_score(predictor, self.splits.valid)]
@@ -138,21 +139,23 @@ class Run:
 
     def learn_held_out(self, held_out: Ints, budget: Budget) -> Weights:
         """Goes on from the kept weights, which stay as they are, with the held-out links added."""
-        learner = self._learner
-        for role in ("current", "average"):
-            learner.copy("kept", role)
         links = np.concatenate([self.splits.train, *[held_out] * _HELD_OUT_REPEATS])
-        kept = {name: torch.empty_like(t) for name, t in learner.tensors.items() if "kept" in name}
-        final = self.new_learner(links, learner.tensors | kept)
+        final = self.new_learner(links, {}, self._learner)
         steps = max(final.steps_per_epoch, round(_SERVING_SHARE * self.record.steps))
         return self._run(final, "Learning the links held out", steps, budget)
 
     def card(self) -> dict[str, Any]:
-        record, learner = self.record, self._learner
+        record, learner, entities = self.record, self._learner, len(self.graph.entities)
+        tensors = (learner.own if isinstance(learner, TeamLearner) else learner).tensors
         return {
-            "parameters": sum(t.numel() for name, t in learner.tensors.items() if "kept" in name),
+            "parameters": sum(
+                entities * tensor.shape[1] if is_of_entities(name) else tensor.numel()
+                for name, tensor in tensors.items()
+                if name.startswith("kept")
+            ),
             "settings": asdict(self.settings),
-            "device": str(self.device),
+            "device": str(self.placement.device),
+            **({"ranks": self.placement.size} if self._leader else {}),
             "epochs": math.ceil(record.steps / self._learner.steps_per_epoch),
             "stopped": record.stopped,
             "triples_per_second": round(record.links / record.seconds),
@@ -161,22 +164,24 @@ class Run:
         }
 
     def _run(
-        self, learner: Learner | NetworkLearner, stage: str, steps: int, budget: Budget
+        self, learner: AnyLearner | TeamLearner, stage: str, steps: int, budget: Budget
     ) -> Weights:
         Loop(learner, Record(), stage, steps, lambda: budget.end, self.on_progress).run()
         return learner.kept()
 
-    def new_learner(self, links: Ints, tensors: dict[str, Tensor]) -> Learner | NetworkLearner:
+    def new_learner(
+        self, links: Ints, saved: dict[str, Tensor], after: Any = None
+    ) -> AnyLearner | TeamLearner:
+        """Afresh, from `saved` tensors, or from the weights that the learner `after` has kept."""
         sizes = len(self.graph.entities), len(self.graph.relations)
-        focused = links[np.isin(links[:, 1], self.focus)]
-        repeats = min(_MOST_FOCUS_REPEATS, int(_FOCUS_SHARE * len(links) / max(1, len(focused))))
-        links = np.concatenate([links, *[focused] * repeats])
-        if isinstance(self.settings, NetworkSettings):
-            return learner_class(self.settings)(
-                self.settings, links, sizes, tensors, self.device, self.graph
-            )
-        tensors = tensors or Learner.initial(self.settings, *sizes)
-        return Learner(self.settings, links, {k: v.to(self.device) for k, v in tensors.items()})
+        if self.focus:
+            focused = links[np.isin(links[:, 1], self.focus)]
+            repeats = int(_FOCUS_SHARE * len(links) / max(1, len(focused)))
+            links = np.concatenate([links, *[focused] * min(_MOST_FOCUS_REPEATS, repeats)])
+        if self._leader:
+            return TeamLearner(self._leader, self.settings, links, sizes, saved, after)
+        tensors = going_on(after) if after else {name: copy_of(t) for name, t in saved.items()}
+        return learner_for(self.settings, links, sizes, tensors, self.placement, self.graph)
 
     def _warm_up(self, predictor: Predictor) -> float:
         """Estimates a validation's seconds."""

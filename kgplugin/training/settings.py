@@ -1,6 +1,6 @@
 """Training settings, whose defaults follow from the graph's size alone."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from math import lcm
 from typing import Annotated, Any
 
@@ -14,8 +14,10 @@ from kgplugin.models.scorers import Scorer, scorer_class
 from kgplugin.models.scorers.base import is_users
 from kgplugin.options import TrainOptions
 from kgplugin.training.given import Given, sort_settings, validated
+from kgplugin.training.learner import Settings
 from kgplugin.training.networks.settings import choose_network, given_settings, reading_of
 from kgplugin.training.own_scorers import check_scorer
+from kgplugin.training.placement import Placement
 from kgplugin.training.recipe import Recipe, Weight, sized
 from kgplugin.training.torch_optimisers import usual_rate
 from kgplugin_connectors.errors import UsageError
@@ -26,22 +28,6 @@ _NEGATIVES = 2048
 BLENDED_SHARE = 0.45  # of the time, for the embedding of a blend
 _PRODUCTS_A_THREAD, _FEWEST_EPOCHS = 1e10, 5  # products are links * negatives * dim, a second
 _SPARSE = 0.0015  # links for each pair of entities
-
-
-@dataclass(frozen=True)
-class Settings:
-    kind: str
-    dim: int
-    negatives: int
-    batch: int
-    rate: float
-    n3: float
-    relation_weight: float
-    seed: int
-    epochs: int | None  # None stops when validation no longer improves
-    layer_rate: float = 0
-    scoring: dict[str, Any] = field(default_factory=dict)
-    recipe: dict[str, Any] = field(default_factory=dict)
 
 
 class _Overrides(BaseModel):
@@ -77,7 +63,7 @@ def check_training(options: TrainOptions) -> None:
 
 def _given(options: TrainOptions, kind: str) -> Given:
     given, scorer = sort_settings(options, _Overrides.model_fields, kind), scorer_class(kind)
-    own, recipe = validated(kind, _Overrides, **given.own), Recipe(**given.recipe)
+    own, recipe = validated(kind, _Overrides, given.own), Recipe(**given.recipe)
     if own.relation_weight and not (scorer.predicts_relations and recipe.asks_both_ways):
         raise UsageError(
             "relation_weight needs complex, and the regime shared or 1vsall. Leave it out."
@@ -172,3 +158,7 @@ def device_of(name: str) -> torch.device:
     if kind == "cuda" and int(number or 0) >= torch.cuda.device_count():
         raise UsageError(f"torch finds no CUDA device {number or 0} here. Use --device cpu.")
     return torch.device(name)
+
+
+def placement_of(options: TrainOptions) -> Placement:
+    return Placement(device_of(options.device), options.host_table)

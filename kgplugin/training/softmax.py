@@ -1,7 +1,9 @@
 """Cross entropy of each query's answer against candidates shared by the batch."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,6 +11,7 @@ from torch import Tensor
 
 from kgplugin.arrays import Floats, Ints, chunks
 from kgplugin.models.scorers.comparisons import Comparison, dot, euclidean
+from kgplugin.models.scorers.vectors import sent
 from kgplugin.training import kernels
 
 DRAWS = 16
@@ -30,7 +33,7 @@ class Choice:
 
 @dataclass(frozen=True)
 class Gradients:
-    loss: float
+    loss: Tensor
     queries: Tensor
     rows: Tensor
 
@@ -41,6 +44,11 @@ def has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def in_bfloat16(device: torch.device, wanted: bool = True) -> AbstractContextManager[Any]:
+    is_used = wanted and has_bfloat16(device)
+    return torch.autocast(device.type, torch.bfloat16) if is_used else nullcontext()
 
 
 def gradients(
@@ -59,18 +67,16 @@ def exact_gradients(
 ) -> Gradients:
     """Any comparison on any device, by autograd."""
     device = queries.device
-    answers, decoys, excluded, bias = (
-        torch.from_numpy(array).to(device) for array in vars(choice).values()
-    )
+    answers, decoys, excluded, bias = (sent(array, device) for array in vars(choice).values())
     queries, rows = queries.detach().requires_grad_(), rows.detach().requires_grad_()
     own = torch.stack([answers, decoys], dim=1)
     scores = compare(queries[:, None], rows[own])[:, 0].masked_fill(own < 0, -torch.inf)
-    with torch.autocast(device.type, torch.bfloat16, enabled=bfloat16):
+    with in_bfloat16(device, bfloat16):
         rivals = compare(queries, rows[len(rows) - len(bias) :]) + bias
     repeats = (torch.arange(len(bias), device=device) == excluded[:, :, None]).any(dim=1)
     logits = torch.cat([scores, rivals.masked_fill(repeats, -torch.inf)], dim=1)
     loss = -logits.log_softmax(dim=1)[:, 0].sum()
-    return Gradients(loss.item(), *torch.autograd.grad(loss, (queries, rows)))
+    return Gradients(loss.detach(), *torch.autograd.grad(loss, (queries, rows)))
 
 
 def sampled_gradients(
@@ -119,4 +125,4 @@ def sampled_gradients(
             losses[chunk],
         )
     torch.sum(to_candidates, dim=0, out=to_rows[first:])
-    return Gradients(float(losses.sum()), to_queries, to_rows)
+    return Gradients(torch.tensor(losses.sum()), to_queries, to_rows)

@@ -5,9 +5,9 @@ import torch
 from torch import Tensor
 
 from kgplugin.arrays import Ints
-from kgplugin.models.networks.network import beside
 from kgplugin.models.scorers import Scorer, dot, euclidean
 from kgplugin.models.scorers.asking import Asked, Layout
+from kgplugin.models.scorers.vectors import beside
 from kgplugin.training.contests import Contest
 from kgplugin.training.losses import Scores
 from kgplugin.training.recipe import Recipe
@@ -94,22 +94,23 @@ def _by_scores(
     # Going back through a costly comparison takes several times as long, so only a few pairs do.
     picked, weights = _sampled(pulls[:, exact:], COSTLY_DRAWS if exact else 2 * COSTLY_DRAWS, rng)
     picked, shared = picked + exact, picked + exact + first - own.shape[1]
+    own_rows = beside(picked, own)
     if exact:
-        private = np.take_along_axis(own, picked.clip(max=own.shape[1] - 1), axis=1)
-        shared = np.where(picked < own.shape[1], private, shared)
-    again = asked.against_own(keys, np.column_stack([own[:, :exact], shared]))
+        private = own_rows.gather(1, picked.clamp(max=own.shape[1] - 1))
+        shared = torch.where(picked < own.shape[1], private, shared)
+    again = asked.against_own(keys, torch.cat([own_rows[:, :exact], shared], dim=1))
     return [(again, torch.cat([pulls[:, :exact], weights], dim=1))]
 
 
-def _sampled(pulls: Tensor, draws: int, rng: np.random.Generator) -> tuple[Ints, Tensor]:
+def _sampled(pulls: Tensor, draws: int, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
     """Columns of each row, with weights that have the row as their expectation."""
     if pulls.shape[1] <= draws:
-        return np.tile(np.arange(pulls.shape[1]), (len(pulls), 1)), pulls
+        return torch.arange(pulls.shape[1], device=pulls.device).expand(len(pulls), -1), pulls
     ends = pulls.abs().cumsum(dim=1)
     quantum = ends[:, -1:] / draws
     marks = rng.random((len(pulls), 1), np.float32) + np.arange(draws, dtype=np.float32)
     columns = torch.searchsorted(ends, beside(ends, marks) * quantum).clamp(max=ends.shape[1] - 1)
-    return columns.cpu().numpy(), pulls.gather(1, columns).sign() * quantum
+    return columns, pulls.gather(1, columns).sign() * quantum
 
 
 def relation_gradients(

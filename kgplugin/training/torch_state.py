@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from typing import Any
 
 import numba
 import numpy as np
@@ -44,11 +45,12 @@ def seeded(rng: np.random.Generator, device: torch.device) -> Iterator[None]:
 
 @contextmanager
 def rough_products(device: torch.device, wanted: bool) -> Iterator[None]:
-    """In bfloat16, on a CPU that has it."""
-    products = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
+    """In bfloat16 on a CPU that has it. A GPU has TF32 for the same purpose."""
+    backends: Any = torch.backends
+    products = (backends.cuda if device.type == "cuda" else backends.mkldnn).matmul
     before = products.fp32_precision
     if wanted and has_bfloat16(device):
-        products.fp32_precision = "bf16"
+        products.fp32_precision = "tf32" if device.type == "cuda" else "bf16"
     try:
         yield
     finally:

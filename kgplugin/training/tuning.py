@@ -16,10 +16,12 @@ from kgplugin.models.catalogue import kind_row
 from kgplugin.options import Range, TrainOptions, TuneOptions, check
 from kgplugin.progress import OnProgress, Progress
 from kgplugin.training.budget import Budget
+from kgplugin.training.learner import Settings
 from kgplugin.training.loop import Record
+from kgplugin.training.needs import placed
 from kgplugin.training.resuming import Checkpoint, State
 from kgplugin.training.run import Run
-from kgplugin.training.settings import Settings, check_training, choose, choose_for, device_of
+from kgplugin.training.settings import check_training, choose, choose_for, placement_of
 from kgplugin_connectors.errors import UsageError
 
 _OPTIONS = {"model", "dim", "negatives", "epochs", "seed"}
@@ -150,7 +152,8 @@ class Tuner:
                 on_round(rounds[0], record.curve[-1][1])
             self._on_progress(replace(progress, stage=f"Trying {options.model}"))
 
-        run = Run(graph, self._splits, [], settings, device_of(options.device), watch)
+        placement = placed(settings, graph, False, placement_of(options))
+        run = Run(graph, self._splits, [], settings, placement, watch)
         try:
             run.start({}, record, budget.left if budget.limited else None)
             run.train(budget, False, lambda _: None)

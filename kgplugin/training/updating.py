@@ -24,10 +24,11 @@ from kgplugin.models.trained import BoundModel, Learnt, Rankers, TrainedModel
 from kgplugin.options import TrainOptions
 from kgplugin.progress import OnProgress, Progress
 from kgplugin.training.budget import Budget
-from kgplugin.training.learner import Learner
+from kgplugin.training.indexing import reindexed
+from kgplugin.training.learner import Learner, Settings
 from kgplugin.training.loop import Loop, Record
 from kgplugin.training.mining.job import mine_all_paths
-from kgplugin.training.settings import Settings, device_of
+from kgplugin.training.settings import placement_of
 
 _MOST_CHANGED = 0.25  # of the links at the last full training
 _REPEATS, _SETTLING = 6, 4  # of each new link; then ordinary links for each of those
@@ -129,16 +130,14 @@ class Update:
             None,
             before.embedding,
         )
+        domains = graph.domains if links is graph.links else graph.domains_of(graph.index(links))
         if embedding:
             embedding = self._embedding(
                 embedding, links, ~graph.index(known).holds(links), budget.part(0.5)
             )
         if before.rule_set:
             self._on_progress(Progress("Mining rules", 0))
-            around, paths = (
-                neighbours(graph.domains_of(graph.index(links))),
-                paths or before.rule_set.paths,
-            )
+            around, paths = neighbours(domains), paths or before.rule_set.paths
             unmined = links[
                 ~np.isin(links[:, 1], known[:, 1]) & ~np.isin(links[:, 1], paths.relations)
             ]
@@ -150,7 +149,8 @@ class Update:
                 order = np.argsort(paths.relations, kind="stable")
                 paths = PathRules(*(column[order] for column in vars(paths).values()))
             rules = RuleSet(paths, mine_constants(around, len(graph.relations), budget.left))
-        return Learnt(embedding, rules)
+        learnt = Learnt(embedding, rules, index=before.learnt.index)
+        return reindexed(learnt, domains, self.options.seed or 0)
 
     def _embedding(self, before: Embedding, links: Ints, new: Bools, budget: Budget) -> Embedding:
         """Repeating the new links makes their entities too popular, so ordinary batches follow."""
@@ -163,10 +163,9 @@ class Update:
         for name, (table, met) in tables.items():
             for role in ("current", "average", "kept"):
                 np.copyto(tensors[f"{role}.{name}"].numpy(), table, where=met[:, None])
-        tensors = {
-            name: tensor.to(device_of(self.options.device)) for name, tensor in tensors.items()
-        }
-        whole = Learner(settings, links, tensors)
+        placement = placement_of(self.options)
+        tensors = placement.placed(tensors)
+        whole = Learner(settings, links, tensors, None, placement)
         if new.any():
             epochs = self._old.card.get("full_epochs", self._old.card["epochs"])
             whole.recall_squares(before, _STIFFNESS * epochs, _PROBES)
@@ -175,7 +174,7 @@ class Update:
             mixed = np.concatenate([fresh, rng.choice(links, max(len(fresh), least))])
             usual = rng.choice(links, max(int(_SETTLING * len(fresh)), least))
             for part, time in ((mixed, budget.part(0.4)), (usual, budget)):
-                self._learn(Learner(settings, part, tensors, whole.degrees), time)
+                self._learn(Learner(settings, part, tensors, whole.degrees, placement), time)
         return whole.kept()
 
     def _learn(self, learner: Learner, budget: Budget) -> None:
@@ -207,6 +206,8 @@ class Update:
             "updated": {"added": self.added, "removed": self.removed},
             "drift": self._drift,
         }
+        card.pop("index", None)
+        card |= {"index": learnt.index.card()} if learnt.index else {}
         if rules := learnt.rules:
             card["rules"] = {
                 "paths": len(rules.paths.relations),

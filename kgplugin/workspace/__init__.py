@@ -6,11 +6,13 @@ from time import monotonic
 
 from kgplugin import asking, learning
 from kgplugin.job_files import Job, read_job
+from kgplugin.ranks import require_alone
 from kgplugin.results import Report
 from kgplugin.workspace.asking_verbs import AskingVerbs
 from kgplugin.workspace.base import Place, verb
 from kgplugin.workspace.model_verbs import ModelVerbs
 from kgplugin.workspace.writing_verbs import WritingVerbs
+from kgplugin_connectors.errors import UsageError
 from kgplugin_connectors.files import user_path
 from kgplugin_connectors.locations import locate, open_sink, sink_origin
 
@@ -35,10 +37,13 @@ class Workspace(ModelVerbs, AskingVerbs, WritingVerbs):
     @verb
     def run(self, file: Place = "kgplugin.yaml") -> Report:
         """Syncs, trains, evaluates and writes as a YAML file says. Paths start from its folder."""
+        require_alone("run")
         job, base = read_job(Job, Path(file)), Path(file).parent
         if job.train:
             from kgplugin.training.settings import check_training
 
+            if job.train.estimate:
+                raise UsageError("A job cannot only estimate. Use `kgplugin train --estimate`.")
             check_training(job.train)
         sources = [locate(source, base) for source in job.sync.sources]
         target = locate(job.write.to, base).location if job.write and job.write.to else None

@@ -9,6 +9,7 @@ from typing import Any
 from kgplugin import learning, options
 from kgplugin.job_files import TuningJob, read_job
 from kgplugin.options import check
+from kgplugin.ranks import require_alone
 from kgplugin.results import Report, Rows
 from kgplugin.tasks.sync import read_sources
 from kgplugin.workspace.base import Place, Several, present, verb
@@ -34,14 +35,20 @@ class ModelVerbs(GraphVerbs):
         holdout: float | None = None,
         split_by: str | None = None,
         update: bool = False,
+        estimate: bool = False,
+        host_table: bool = False,
         settings: Mapping[str, Any] | Several = None,
     ) -> Report:
-        """Trains a model of the kind `model` (auto), and saves it as `name` (its kind)."""
+        """Trains a model of the kind `model` (auto), and saves it as `name` (its kind).
+
+        With `estimate`, it only reports the memory and the time that this would take.
+        """
         started = monotonic()
         given = present(
             model=model, name=name, time=time, device=device, resume=resume, update=update
         )
         given |= present(epochs=epochs, dim=dim, negatives=negatives, seed=seed)
+        given |= present(estimate=estimate, host_table=host_table)
         given |= present(relation=relation, holdout=holdout, split_by=split_by, settings=settings)
         return learning.train(
             self._home, check(options.TrainOptions, given), started, self._on_progress
@@ -73,6 +80,7 @@ class ModelVerbs(GraphVerbs):
         given = {
             n: value for n, value in given.items() if value is not False and value not in (None, ())
         }
+        require_alone("tune")
         wanted = check(options.TuneOptions, given)
         if file is not None:
             job = read_job(TuningJob, Path(file))

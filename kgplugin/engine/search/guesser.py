@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from kgplugin.engine.run import Run
 from kgplugin.engine.search.reach import Reach
 from kgplugin.engine.table import Table
 from kgplugin.graph.adjacency import links_of
+from kgplugin.models.predictor import scanned_by
 from kgplugin.models.probability import HIGHEST, LinkModel, TreeModel
 
 _QUESTIONS_A_CALL = 2048  # between looks at the deadline
@@ -39,6 +40,10 @@ class Guesser:
     truncated: bool = False  # whether a wider search would have looked further
     lost: bool = False  # whether exact goals removed rows after they had been chosen
 
+    @cached_property
+    def scanned(self) -> int:
+        return scanned_by(self.model.predictor)
+
     def _spend(self, link: Link, questions: int) -> None:
         self.run.note("predicted", link, 0, questions * self.weight)
         self.questions += questions * self.weight
@@ -46,7 +51,7 @@ class Guesser:
             estimate, self.estimate = self.estimate, None
             estimate()
         if self.limited:
-            self.run.limits.check_cost(cost_of(self.questions, self.run.terms.entities))
+            self.run.limits.check_cost(cost_of(self.questions, self.scanned))
 
     def askable(self, link: Link, side: int, terms: Ints) -> Bools:
         """Which of them the model could give the link, at that end."""

@@ -8,7 +8,8 @@ from torch import Tensor
 
 from kgplugin.arrays import Floats, Ints
 from kgplugin.compiled import compiled
-from kgplugin.models.networks.network import beside, rows_of
+from kgplugin.models.networks.network import rows_of
+from kgplugin.models.scorers.vectors import beside
 
 
 def attend(parts: Tensor, starts: Ints, sources: Ints) -> Tensor:

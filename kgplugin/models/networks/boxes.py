@@ -44,7 +44,7 @@ class _Fused(torch.autograd.Function):
         def fill(part: slice) -> None:
             _distances(centres[part], offsets[part], entities, distances[part])
 
-        list(in_threads(fill, list(chunks(len(centres), 1, _QUERIES_A_TASK))))
+        list(in_threads(fill, list(chunks(len(centres), 1, _QUERIES_A_TASK)), has_products=False))
         return torch.from_numpy(distances)
 
     @staticmethod

@@ -12,9 +12,10 @@ from kgplugin.arrays import Bools, Floats, Ints, chunks, row_keys
 from kgplugin.graph.adjacency import links_of
 from kgplugin.models.networks.cycles import FAR, Bases, Cycles
 from kgplugin.models.networks.kinds import CbgnnSettings
-from kgplugin.models.networks.network import Dropout, Network, beside, rows_of, sum_rows
+from kgplugin.models.networks.network import Dropout, Network, rows_of, sum_rows
 from kgplugin.models.networks.roots import root_orders
 from kgplugin.models.networks.saved import Reading
+from kgplugin.models.scorers.vectors import beside
 
 _LSTM_LAYERS, _BASES_A_FOLD = 2, 4
 _CYCLES_A_PASS = 400_000

@@ -11,9 +11,9 @@ from torch import Tensor, nn
 from kgplugin.arrays import Floats, Ints, chunks
 from kgplugin.graph.descriptions import entity_numbers, entity_texts
 from kgplugin.models.networks.kinds import LiteralSettings, TextSettings
-from kgplugin.models.networks.network import Dropout, Inputs, beside, rows_of
+from kgplugin.models.networks.network import Dropout, Inputs, rows_of
 from kgplugin.models.networks.saved import Reading
-from kgplugin.models.scorers.vectors import on_host
+from kgplugin.models.scorers.vectors import beside, on_host
 from kgplugin.models.sentences import Encoder, open_encoder
 
 _TUNING_GAIN = 0.02  # pretrained weights move this much more slowly than the others

@@ -12,6 +12,7 @@ from torch import Tensor
 from kgplugin.arrays import Floats, Ints
 from kgplugin.compiled import compiled
 from kgplugin.graph.dgl_graph import import_dgl
+from kgplugin.models.scorers.vectors import sent
 from kgplugin_connectors.errors import UsageError
 
 BACKEND = "KGPLUGIN_MESSAGES"
@@ -37,7 +38,7 @@ class Edges:
     def on(self, device: torch.device) -> list[Tensor]:
         if device not in self._made:
             columns = self.sources, self.targets, self.kinds, self.scales
-            self._made[device] = [torch.from_numpy(column).to(device) for column in columns]
+            self._made[device] = [sent(column, device) for column in columns]
         tensors: list[Tensor] = self._made[device]
         return tensors
 
@@ -50,7 +51,7 @@ class Edges:
             span = int(self.kinds.max()) + 1
             keys, groups = np.unique(self.targets * span + self.kinds, return_inverse=True)
             columns = self.sources, groups, np.arange(len(keys)), *np.divmod(keys, span)
-            *ends, kinds = (torch.from_numpy(column).to(device) for column in columns)
+            *ends, kinds = (sent(column, device) for column in columns)
             graphs = [
                 import_dgl().heterograph({("u", "to", "v"): pair}, {"u": starts, "v": stops})
                 for pair, starts, stops in (

@@ -13,9 +13,10 @@ from kgplugin.arrays import Bools, Floats, Ints, chunks, expand
 from kgplugin.graph.arcs import Arcs
 from kgplugin.models.networks.kinds import NbfNetSettings
 from kgplugin.models.networks.messages import Edges, pass_messages
-from kgplugin.models.networks.network import Dropout, Network, beside, rows_of, sum_rows
+from kgplugin.models.networks.network import Dropout, Network, rows_of, sum_rows
 from kgplugin.models.networks.saved import Reading
 from kgplugin.models.networks.surroundings import Cut, Surroundings
+from kgplugin.models.scorers.vectors import beside
 
 _NODES_A_PASS = 16_384
 _PROFILE_WIDTH = 2  # times the width of a node's state

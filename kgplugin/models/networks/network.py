@@ -11,7 +11,7 @@ from kgplugin.arrays import Floats, Ints
 from kgplugin.models.networks.messages import Edges, pass_messages
 from kgplugin.models.networks.saved import Reading, SavedNetwork
 from kgplugin.models.predictor import Predictor
-from kgplugin.models.scorers.vectors import dropped
+from kgplugin.models.scorers.vectors import beside, dropped
 
 
 class Network(nn.Module, ABC):
@@ -36,9 +36,14 @@ class Network(nn.Module, ABC):
 
 
 def restored(saved: SavedNetwork) -> Network:
+    """A query model's table of entities is shared, since it may be large."""
+    state, shares = {n: torch.from_numpy(a) for n, a in saved.state.items()}, "table" in saved.state
     with torch.random.fork_rng([]):  # building draws weights, and the caller may have set a seed
-        network: Network = saved.settings.build(len(saved.entities), len(saved.relations))
-    network.load_state_dict({name: torch.tensor(array) for name, array in saved.state.items()})
+        sizes = 0 if shares else len(saved.entities), len(saved.relations)
+        network: Network = saved.settings.build(*sizes)
+    if shares:
+        network.table = state["table"]
+    network.load_state_dict(state, assign=shares)
     return network.eval()
 
 
@@ -68,11 +73,6 @@ class Dropout(nn.Module):
 
 def rows_of(table: Tensor, codes: Ints) -> Tensor:
     return table.index_select(0, beside(table, codes))
-
-
-def beside(tensor: Tensor, array: Any) -> Tensor:
-    """The array, on the tensor's device."""
-    return torch.from_numpy(array).to(tensor.device)
 
 
 def sum_rows(table: Tensor, rows: Ints, owners: Ints, scales: Floats | None, size: int) -> Tensor:

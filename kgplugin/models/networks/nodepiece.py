@@ -12,9 +12,10 @@ from torch import Tensor, nn
 from kgplugin.arrays import Ints
 from kgplugin.graph.arcs import Arcs
 from kgplugin.models.networks.kinds import NodePieceSettings, Tokenised
-from kgplugin.models.networks.network import Dropout, Inputs, beside, rows_of, sum_rows
+from kgplugin.models.networks.network import Dropout, Inputs, rows_of, sum_rows
 from kgplugin.models.networks.saved import Reading
 from kgplugin.models.networks.tokens import anchor_tokens, choose_anchors, relation_tokens
+from kgplugin.models.scorers.vectors import beside
 
 _HEADS = 4
 

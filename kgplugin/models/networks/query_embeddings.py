@@ -49,8 +49,10 @@ class QueryNetwork(Network):
 
     @torch.no_grad()
     def predictor(self, reading: Reading) -> "QueryPredictor":
-        table = rows_of(self.table, reading.origins.clip(0))
-        scope = reading.origins >= 0, reading.relations
+        origins, table = reading.origins, self.table
+        scope = origins >= 0, reading.relations
+        if len(origins) != len(table) or (origins != np.arange(len(table)))[scope[0]].any():
+            table = rows_of(table, origins.clip(0))
         return QueryPredictor(self, reading, table, self.keys(table), *scope)
 
 

@@ -13,10 +13,11 @@ from kgplugin.algebra.trees import Tree
 from kgplugin.arrays import Ints
 from kgplugin.models.networks.attention import attend
 from kgplugin.models.networks.kinds import TransformerSettings
-from kgplugin.models.networks.network import Dropout, beside, rows_of
+from kgplugin.models.networks.network import Dropout, rows_of
 from kgplugin.models.networks.query_embeddings import QueryNetwork
 from kgplugin.models.networks.saved import Reading
 from kgplugin.models.scorers.bilinear import ComplEx
+from kgplugin.models.scorers.vectors import beside
 
 _CHOSEN = 2  # experts for each token
 _PADDED_TO = 64

@@ -7,7 +7,7 @@ import numpy as np
 
 from kgplugin.arrays import Ints
 from kgplugin.models.scorers.base import Scorer
-from kgplugin.models.scorers.vectors import Array, torch
+from kgplugin.models.scorers.vectors import Array, beside
 
 _IN_CACHE, _ON_A_GPU = 1 << 19, 1 << 26  # numbers that one comparison may hold
 
@@ -40,10 +40,10 @@ class Layout:
         return cls(codes[owners], uses, slots, places)
 
 
-def taken(rows: Array, codes: Ints) -> Array:
+def taken(rows: Array, codes: Array) -> Array:
     if isinstance(rows, np.ndarray):
         return rows[codes]
-    flat = rows.index_select(0, torch.from_numpy(codes.ravel()).to(rows.device))
+    flat = rows.index_select(0, beside(rows, codes.ravel()))
     return flat.unflatten(0, codes.shape)
 
 
@@ -85,11 +85,13 @@ class Asked:
                 scores[block, ..., left : left + columns] = scorer.compare(queries[block], seen)
         return self._in_order(scores) if scorer.projects else scores
 
-    def against_own(self, keys: Array, codes: Ints) -> Array:
+    def against_own(self, keys: Array, codes: Array) -> Array:
         """[questions, n]: each against the keys that its row of `codes` names."""
         scorer, slots = self._scorer, self._layout.slots
         if slots is None or not scorer.projects:
             return scorer.compare(self.queries[:, None], taken(keys, codes))[:, 0]
-        seen = scorer.project(taken(keys, codes[slots].reshape(len(slots), -1)), self._relations)
+        seen = scorer.project(
+            taken(keys, taken(codes, slots).reshape(len(slots), -1)), self._relations
+        )
         seen = seen.unflatten(1, (slots.shape[1], -1))
         return self._in_order(scorer.compare(self.queries[:, :, None], seen)[:, :, 0])

@@ -12,15 +12,14 @@ from functools import cache
 from importlib.metadata import entry_points
 from typing import Annotated, Any, ClassVar, Self, TypeVar, get_origin, get_type_hints
 
-from pydantic import Field
-
+from kgplugin.bounds import Within
 from kgplugin.models.scorers.comparisons import BY_PRODUCTS, dot, manhattan
 from kgplugin.models.scorers.vectors import Array, dropped, torch
 from kgplugin_connectors.errors import UsageError, suggestion
 
-Share = Annotated[float, Field(ge=0, le=0.9)]
-Size = Annotated[int, Field(ge=1, le=4096)]
-Scale = Annotated[float, Field(gt=0, le=1000)]
+Share = Annotated[float, Within(ge=0, le=0.9)]
+Size = Annotated[int, Within(ge=1, le=4096)]
+Scale = Annotated[float, Within(gt=0, le=1000)]
 
 ENTRY_POINTS = "kgplugin.scorers"
 

@@ -3,8 +3,7 @@
 import re
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator
-
+from kgplugin.bounds import Within
 from kgplugin.models.scorers.base import Scorer, Share, Size, register
 from kgplugin.models.scorers.vectors import (
     Array,
@@ -110,7 +109,7 @@ def _terms(given: Any) -> str:
 class AutoSF(Bilinear):
     """A signed sum of <h_i, r_j, t_k> over four blocks (Zhang et al., 2020)."""
 
-    terms: Annotated[str, BeforeValidator(_terms)] = "+000+111+222+333-123-311"
+    terms: Annotated[str, Within(_terms)] = "+000+111+222+333-123-311"
     dim_step = 4
 
     def query(self, head: Array, relation: Array) -> Array:

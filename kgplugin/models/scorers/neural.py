@@ -3,8 +3,7 @@
 from math import isqrt
 from typing import Annotated, Any
 
-from pydantic import Field
-
+from kgplugin.bounds import Within
 from kgplugin.models.scorers.base import Scorer, Share, Size, register
 from kgplugin.models.scorers.comparisons import dot, each_pair
 from kgplugin.models.scorers.vectors import Array, joined, nn, times, torch, with_one
@@ -105,7 +104,7 @@ class ErMlpE(Neural):
 class Transformer(Neural):
     """<a transformer over the two tokens h and r, t> (Galkin et al., 2020)."""
 
-    depth: Annotated[int, Field(ge=1, le=24)] = 2
+    depth: Annotated[int, Within(ge=1, le=24)] = 2
     hidden: Size = 256
     dropout: Share = 0.2
     dim_step = 4  # its heads

@@ -1,11 +1,14 @@
 """What the formulas do with vectors. Complex ones interleave real and imaginary parts."""
 
 from importlib import import_module
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from kgplugin.arrays import Floats
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 Array: TypeAlias = Any  # a torch tensor or a NumPy array
 
@@ -17,7 +20,8 @@ class _Later:
         self._name = name
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(import_module(self._name), name)
+        setattr(self, name, member := getattr(import_module(self._name), name))
+        return member
 
 
 # torch takes seconds to import, and the default model answers without it.
@@ -27,6 +31,17 @@ torch, nn = _Later("torch"), _Later("torch.nn")
 def on_host(array: Array) -> Floats:
     hosted: Floats = array if isinstance(array, np.ndarray) else array.detach().cpu().numpy()
     return hosted
+
+
+def sent(array: Array, device: Any) -> "Tensor":
+    """To a device, without waiting for the work that is queued there."""
+    moved: Tensor = torch.as_tensor(array).to(device, non_blocking=device.type != "cpu")
+    return moved
+
+
+def beside(tensor: Array, array: Array) -> "Tensor":
+    """The array, on the tensor's device."""
+    return sent(array, tensor.device)
 
 
 def as_complex(reals: Array) -> Array:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,6 +21,7 @@ from kgplugin.training.contests import Contests
 from kgplugin.training.learner import AVERAGE_POWER
 from kgplugin.training.networks.objectives import Batch, backward
 from kgplugin.training.optimiser import adam_step
+from kgplugin.training.placement import Placement
 from kgplugin.training.recipe import Recipe
 from kgplugin.training.torch_optimisers import Schedule, TorchOptimiser
 from kgplugin.training.torch_state import rough_products, seeded
@@ -42,11 +44,11 @@ class NetworkLearner:
         links: Ints,
         sizes: tuple[int, int],
         tensors: dict[str, Tensor],
-        device: torch.device,
+        placement: Placement,
         graph: Snapshot | None = None,
     ) -> None:
         """`links` may repeat. Without `tensors`, it starts afresh."""
-        self.settings, self.links, self._device = settings, links, device
+        self.settings, self.links, self.placement = settings, links, placement
         _, firsts, self._rows = np.unique(row_keys(list(links.T)), True, True)
         arcs = Arcs.of(links[firsts], *sizes)
         self._met = arcs.degrees > 0, np.bincount(links[:, 1], minlength=sizes[1]) > 0
@@ -56,17 +58,20 @@ class NetworkLearner:
             Recipe(**settings.recipe),
         )
         least = min(_FOLDS, len(links)) if settings.hides_targets else 1
-        self.steps_per_epoch = max(least, -(-len(links) // settings.batch))
+        self.steps_per_epoch = max(least, -(-len(links) // (settings.batch * placement.size)))
         self.steps_a_fold = min(_MOST_STEPS_A_FOLD, max(1, self.steps_per_epoch // _FOLDS))
-        with seeded(np.random.default_rng(settings.seed), device):
-            self.network: Network = settings.build(*sizes).to(device)
+        with seeded(np.random.default_rng(settings.seed + placement.rank), placement.device):
+            self.network: Network = self._built(*sizes, is_fresh=not tensors)
         self._parameters = list(self.network.parameters())
-        self.tensors = {name: t.to(device) for name, t in (tensors or self._initial()).items()}
+        self.tensors = placement.placed(tensors or self._initial())
         for name, buffer in self.network.named_buffers():
             buffer.copy_(self.tensors.get(f"fixed.{name}", buffer))
         self._schedule, self._torchs = Schedule(self._recipe, settings.rate), None
         if self._recipe.optimiser:
             self._torchs = TorchOptimiser(self._recipe, [self.tensors["current"]], self.tensors)
+
+    def _built(self, entities: int, relations: int, is_fresh: bool) -> Any:
+        return self.settings.build(entities, relations).to(self.placement.device)
 
     def _initial(self) -> dict[str, Tensor]:
         self.network.prepare(self._reading, np.random.default_rng(self.settings.seed))
@@ -106,8 +111,8 @@ class NetworkLearner:
         """Applies the gradients that the block leaves in the parameters."""
         tensors, settings, number = self.tensors, self.settings, int(self.tensors["steps"]) + 1
         self._load("current").train().zero_grad()
-        rough = rough_products(self._device, self.network.bears_rounding)
-        with seeded(rng, self._device), rough, torch.enable_grad():
+        rough = rough_products(self.placement.device, self.network.bears_rounding)
+        with seeded(rng, self.placement.device), rough, torch.enable_grad():
             yield
         gradient = torch.cat(
             [
@@ -115,6 +120,7 @@ class NetworkLearner:
                 for p in self._parameters
             ]
         )
+        self.placement.summed([gradient])
         rate = settings.rate * min(1, number / _WARM_UP_STEPS)
         rate *= self._schedule.share((number - 1) // self.steps_per_epoch)
         if self._torchs:
@@ -144,6 +150,11 @@ class NetworkLearner:
         return self._load(role).eval().predictor(self._reading)
 
     def kept(self) -> SavedNetwork:
-        saved = self._load("kept").eval().saved_state(self._reading)
-        state = {name: on_host(tensor).copy() for name, tensor in saved.items()}
+        return self._saved("kept")
+
+    def _saved(self, role: str) -> SavedNetwork:
+        """It shares a table of entities, which may be large."""
+        saved = self._load(role).eval().saved_state(self._reading)
+        state = {name: on_host(tensor) for name, tensor in saved.items()}
+        state |= {name: state[name].copy() for name in state.keys() - {"table"}}
         return SavedNetwork(self.settings, state, *self._met)

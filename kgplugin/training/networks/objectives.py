@@ -14,8 +14,9 @@ from kgplugin.graph.arcs import Arcs
 from kgplugin.models.networks.cbgnn import Cbgnn
 from kgplugin.models.networks.encoded import Encoded
 from kgplugin.models.networks.nbfnet import NbfNet
-from kgplugin.models.networks.network import Network, beside, rows_of
+from kgplugin.models.networks.network import Network, rows_of
 from kgplugin.models.scorers.asking import Layout
+from kgplugin.models.scorers.vectors import beside
 from kgplugin.training.contests import Contests
 from kgplugin.training.step import link_gradients
 

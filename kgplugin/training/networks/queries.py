@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import count
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -13,17 +13,20 @@ from torch.nn.functional import softplus
 
 from kgplugin.algebra.online import Drawn, OnlineSampler
 from kgplugin.algebra.shapes import SHAPES
-from kgplugin.algebra.subgraphs import Masked
-from kgplugin.algebra.trees import Tree
+from kgplugin.algebra.subgraphs import MASK, Masked
+from kgplugin.algebra.trees import Anchor, Tree, nodes_of
 from kgplugin.arrays import Bools, Floats, Ints, matches
 from kgplugin.models.networks.kinds import QuerySettings
-from kgplugin.models.networks.network import Network, beside, rows_of
+from kgplugin.models.networks.network import Network, restored
 from kgplugin.models.networks.query_embeddings import QueryNetwork
+from kgplugin.models.predictor import Predictor
+from kgplugin.models.scorers.vectors import beside
 from kgplugin.training.learner import AVERAGE_POWER
 from kgplugin.training.networks.learner import NetworkLearner
 from kgplugin.training.optimiser import RowAdagrad
+from kgplugin.training.placement import copy_of, zeros
 from kgplugin.training.sampling import SharedNegatives
-from kgplugin.training.softmax import has_bfloat16
+from kgplugin.training.softmax import in_bfloat16
 
 _TURNS = ["1p", "2p", "2i", "1p", "3i", "3p", "1p", "2i"]
 _NEGATIONS = ["2in", "3in", "inp", "pin", "pni"]  # one after each round of turns
@@ -40,6 +43,12 @@ class QueryBatch:
     rng: np.random.Generator
 
 
+def _named(asked: Tree | Masked) -> list[Ints]:
+    if isinstance(asked, Masked):
+        return [asked.shown[asked.shown != MASK]]
+    return [node.entities for node in nodes_of(asked) if isinstance(node, Anchor)]
+
+
 class QueryLearner(NetworkLearner):
     """The table of entities has roles of its own, and learns by Adagrad on the rows touched."""
 
@@ -47,12 +56,19 @@ class QueryLearner(NetworkLearner):
     network: QueryNetwork
     most_steps_a_round = 500
 
+    def _built(self, entities: int, relations: int, is_fresh: bool) -> Any:
+        network = self.settings.build(self.placement.rows_for(entities) * is_fresh, relations)
+        table, network.table = network.table, torch.empty(0)
+        network.to(self.placement.device).table = table
+        return network
+
     def _initial(self) -> dict[str, Tensor]:
-        tensors = super()._initial()
+        table, self.network.table = self.network.table, torch.empty(0)
+        tensors = super()._initial() | {"fixed.table": table}
         for name, _ in self.network.named_buffers():
             table = tensors.pop(f"fixed.{name}")
-            tensors |= {f"{role}.{name}": table.clone() for role in ("current", "average", "kept")}
-            tensors[f"squares.{name}"] = torch.zeros_like(table)
+            tensors |= {f"{role}.{name}": copy_of(table) for role in ("current", "average", "kept")}
+            tensors[f"squares.{name}"] = zeros(*table.shape)
         return tensors
 
     def batches(self, first: int) -> Iterator[QueryBatch]:
@@ -60,7 +76,7 @@ class QueryLearner(NetworkLearner):
         sampler, rng = OnlineSampler(arcs), np.random.default_rng(settings.seed)
         negatives = SharedNegatives(arcs.degrees, settings.negatives, rng)
         for number in count(first):
-            rng = np.random.default_rng([settings.seed, number])
+            rng = np.random.default_rng([settings.seed, self.placement.turn(number)])
             candidates, bias = negatives.draw(rng)
             asked: Tree | Masked
             if sample := self._pretraining(number, rng):
@@ -93,18 +109,21 @@ class QueryLearner(NetworkLearner):
             while True:
                 batch, coming = coming.result(), sampling.submit(next, batches)
                 with self._stepping(batch.rng):
-                    table.step(*self._backward(batch))
-                yield len(batch.answers)
+                    table.step(*self.placement.delivered(table.table, (*self._backward(batch), ())))
+                yield len(batch.answers) * self.placement.size
 
     def _backward(self, batch: QueryBatch) -> tuple[Ints, Tensor]:
         """The entities touched, and their gradients."""
         network, asked, read = self.network, batch.asked, list[tuple[Ints, Tensor]]()
+        lookup = self.placement.lookup(
+            network.table, [*_named(asked), batch.answers, batch.candidates]
+        )
 
         def rows(entities: Ints) -> Tensor:
-            read.append((entities, rows_of(network.table, entities.copy()).requires_grad_()))
+            read.append((entities, lookup(entities.copy()).requires_grad_()))
             return read[-1][1]
 
-        with torch.autocast(self._device.type, torch.bfloat16, has_bfloat16(self._device)):
+        with in_bfloat16(self.placement.device):
             queries = self._embedded(asked, rows)
         keys = network.keys(rows(np.append(batch.answers, batch.candidates)))
         own = network.logits(queries, keys[: len(queries)], paired=True)
@@ -127,6 +146,11 @@ class QueryLearner(NetworkLearner):
         for name, _ in list(self.network.named_buffers()):
             setattr(self.network, name, self.tensors[f"{role}.{name}"])
         return super()._load(role)
+
+    def predictor(self, role: str) -> Predictor:
+        if self.tensors[f"{role}.table"].is_cpu and self.placement.device.type != "cpu":
+            return restored(self._saved(role)).predictor(self._reading)
+        return super().predictor(role)
 
     def average(self, share: float) -> None:
         weight = 1 - (1 - share) ** (2 * AVERAGE_POWER)

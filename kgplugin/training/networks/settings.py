@@ -44,7 +44,7 @@ def given_settings(options: TrainOptions, defaults: dict[str, Any]) -> kinds.Net
         chosen["scoring"] = given.scoring
         chosen["dim"] = -(-min(of_kind.dim, max(8, its.widest)) // its.dim_step) * its.dim_step
     chosen |= options.model_dump(include=OPTIONS, exclude_none=True) | given.own
-    return validated(kind, of_kind, kind=kind, **chosen)
+    return validated(kind, of_kind, chosen | {"kind": kind})
 
 
 def reading_of(settings: kinds.NetworkSettings, graph: Snapshot) -> kinds.NetworkSettings:

@@ -11,10 +11,8 @@ from kgplugin.algebra.trees import Tree
 from kgplugin.arrays import Ints
 from kgplugin.models.networks.kinds import TransformerSettings
 from kgplugin.models.networks.transformer import KgTransformer
-from kgplugin.options import TrainOptions
-from kgplugin.training.learner import Learner
+from kgplugin.training.learner import Learner, Settings, degrees_in
 from kgplugin.training.networks.queries import QueryLearner
-from kgplugin.training.settings import Settings, choose
 
 _QUERIES_A_SUBGRAPH = 8  # that have as many tokens
 _WARMING_STEPS_A_STEP, _WARMING_NEGATIVES = 8, 1024  # those take about as long as one of its own
@@ -35,6 +33,9 @@ class TransformerLearner(QueryLearner):
 
     def _warming(self) -> Learner:
         """Of the embedding, which shares the table of entities."""
+        from kgplugin.options import TrainOptions  # these need pydantic, unlike the steps
+        from kgplugin.training.settings import choose
+
         settings, tensors, arcs = self.settings, self.tensors, self._reading.arcs
         options = TrainOptions(
             model="complex", dim=settings.dim, negatives=_WARMING_NEGATIVES, seed=settings.seed
@@ -46,7 +47,9 @@ class TransformerLearner(QueryLearner):
             for role in ("current", "squares")
             for theirs, ours in (("entity", "table"), ("relation", "turns"))
         }
-        return Learner(chosen, self.links, shared)
+        return Learner(
+            chosen, self.links, shared, degrees_in(self.links, arcs.entities), self.placement
+        )
 
     def steps(self, first: int) -> Iterator[int]:
         if not self.settings.warm:

@@ -1,0 +1,80 @@
+"""torch's meta device holds no values, so a step that reads one back, or that mixes devices, fails
+on it. That checks the GPU's route on any machine; the tests marked `cuda` run it."""
+
+import subprocess
+import sys
+from itertools import islice
+
+import pytest
+import torch
+
+import gpu
+from kgplugin import UsageError
+from kgplugin.models.networks.kinds import NETWORKS
+from kgplugin.models.scorers import SCORERS
+from kgplugin.options import TrainOptions
+from kgplugin.training import needs
+from kgplugin.training.learners import learner_for
+from kgplugin.training.placement import Placement
+from kgplugin.training.settings import choose_for
+
+needs_cuda = [pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA")]
+# kgtransformer reads back how many tokens each expert has, and text runs a library's encoder.
+KINDS = [(kind, {}) for kind in (*SCORERS, *NETWORKS) if kind not in ("kgtransformer", "text")]
+KINDS += [("distmult", {"regime": regime, "loss": "softplus"}) for regime in ("slcwa", "lcwa")]
+
+
+def steps_on(device, graph, kind, given):
+    settings = choose_for(TrainOptions(model=kind, dim=24, settings=given), graph, len(graph.links))
+    sizes, placement = (len(graph.entities), len(graph.relations)), Placement(torch.device(device))
+    return learner_for(settings, graph.links, sizes, {}, placement, graph).steps(0)
+
+
+# nodepiece reads its tokens back once, before its first step.
+@pytest.mark.parametrize(("kind", "given"), [each for each in KINDS if each[0] != "nodepiece"])
+def test_a_step_reads_nothing_back_from_the_device(world, kind, given, monkeypatch):
+    monkeypatch.setenv("KGPLUGIN_MESSAGES", "torch")
+    assert min(islice(steps_on("meta", world.graph, kind, given), 3)) > 0
+
+
+@pytest.mark.parametrize(("kind", "given"), [pytest.param(*k, marks=needs_cuda) for k in KINDS])
+def test_a_step_never_waits_for_the_gpu(world, kind, given):
+    steps = steps_on("cuda", world.graph, kind, given)
+    next(steps)
+    assert gpu.waits_in_a_step(steps) == 0
+
+
+@pytest.mark.parametrize(
+    "kind", [pytest.param(kind, marks=needs_cuda) for kind in ("complex", "conve", "query2box")]
+)
+def test_a_table_on_the_host_learns_as_one_on_the_gpu(world, kind):
+    for name, on_host in (("gpu", False), ("host", True)):
+        assert world.train(kind, name=name, epochs=30, host_table=on_host)["device"] == "cuda"
+    assert world.evaluate("host")["mrr"] == pytest.approx(world.evaluate("gpu")["mrr"], abs=0.1)
+
+
+def test_a_table_stays_on_the_host_if_the_gpu_is_too_small(world, monkeypatch):
+    settings = choose_for(TrainOptions(model="complex"), world.graph, len(world.graph.links))
+    wanted, placement = (
+        needs.needs_of(settings, world.graph, False),
+        Placement(torch.device("cuda")),
+    )
+    for room, on_host in ((wanted.rest + wanted.table, False), (wanted.rest, True)):
+        monkeypatch.setattr(needs, "gpu_limit", lambda _, room=room: room)
+        assert needs.placed(settings, world.graph, False, placement).host_table == on_host
+    with pytest.raises(UsageError, match="--host-table can only train a table"):
+        world.train("nbfnet", host_table=True)
+
+
+def test_the_gpu_benchmark_needs_only_five_libraries():
+    absent = (
+        "pydantic click rich yaml safetensors filelock threadpoolctl pyoxigraph neo4j httpx dgl"
+    )
+    script = (
+        f"import sys; sys.modules.update(dict.fromkeys({absent.split()})); import gpu; "
+        "gpu.main(3000, 'complex', 'gqe')"
+    )
+    folder = gpu.Path(gpu.__file__).parent
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=folder, text=True)
+    rates = [line.split("|")[2].replace(",", "") for line in printed.splitlines()[-2:]]
+    assert min(map(float, rates)) > 0

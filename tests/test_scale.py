@@ -1,0 +1,160 @@
+import json
+import os
+import shutil
+
+import numpy as np
+import pytest
+
+from helpers import contents
+from kgplugin import UsageError, Workspace, WorkspaceError
+from kgplugin.arrays import matches
+from kgplugin.evaluation import report
+from kgplugin.graph import neighbours
+from kgplugin.models import first_look
+from kgplugin.storage import formats, indexes, models
+from kgplugin.training import indexing
+from planted import BASE, PLANTED, RELATIONS, planted
+
+PEOPLE = [f"{BASE}person{n}" for n in range(60)]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _as_if_large():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(first_look, "MANY_ENTITIES", 100)
+        patch.setattr(first_look, "_POPULAR", 256)
+        patch.setattr(indexes, "FEWEST_EDGES", 100)
+        patch.setattr(formats, "LARGE_BYTES", 1000)
+        yield
+
+
+@pytest.fixture(scope="module")
+def _shop(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("shop")
+    planted(12_000).write(folder / "shop.nt")
+    workspace = Workspace(folder / "workspace")
+    workspace.sync(folder / "shop.nt")
+    return folder, workspace.train(epochs=8, dim=32, negatives=128, time="12s")
+
+
+@pytest.fixture
+def shop(_shop, tmp_path):
+    return Workspace(shutil.copytree(_shop[0], tmp_path / "shop") / "workspace")
+
+
+def answers(workspace, **options):
+    found = Workspace(workspace.path).predict_each(PEOPLE, "customer_of", **options)
+    return {(row["head"], row["tail"]): row["score"] for rows in found for row in rows}
+
+
+def test_the_generator_repeats_and_has_hubs_and_its_rules():
+    graph = planted(50_000)
+    assert np.array_equal(graph.links, planted(50_000).links)
+    assert not np.array_equal(graph.links, planted(50_000, seed=1).links)
+    assert len(np.unique(graph.links, axis=0)) == 50_000
+    degrees = np.bincount(graph.links[:, ::2].ravel())
+    assert degrees.max() > 15 * np.median(degrees)
+    first, second, implied = (
+        np.unique(graph.links[graph.links[:, 1] == RELATIONS.index(name), ::2], axis=0)
+        for name in ("works_for", "based_in", "works_in")
+    )
+    owners, places = matches(second[:, 0], first[:, 1])
+    paths = set(zip(first[owners, 0], second[places, 1], strict=True))
+    assert set(map(tuple, implied)) < paths
+    assert len(implied) / len(paths) == pytest.approx(PLANTED["works_in"][1], abs=0.03)
+
+
+def test_planted_links_are_recovered(shop):
+    found = shop.evaluate(relation=list(PLANTED))
+    assert found["mrr"] > max(0.5, 3 * found["baseline_mrr"])
+
+
+def test_the_index_only_proposes_and_finds_what_a_scan_does(_shop, shop, monkeypatch):
+    assert _shop[1]["index"]["recall"] >= 0.95
+    quick, typed = answers(shop), answers(shop, type="Company", top=70)
+    monkeypatch.setattr(models, "has_faiss", lambda: False)
+    for ours, exact in ((quick, answers(shop)), (typed, answers(shop, type="Company", top=70))):
+        shared = ours.keys() & exact.keys()
+        assert len(shared) > 0.95 * len(exact) > 0
+        assert all(ours[link] == exact[link] for link in shared)
+
+
+def test_the_index_follows_a_sync_and_an_update(shop):
+    before, file = answers(shop, top=3), shop.path.parent / "shop.nt"
+    with file.open("a") as lines:
+        lines.write(f"<{BASE}a> <{BASE}knows> <{BASE}person900> .\n")
+    shop.sync(file)
+    assert len(answers(shop, top=3).keys() & before.keys()) > 0.95 * len(before)
+    assert shop.predict("a", "knows")
+    assert shop.train(update=True)["index"]["recall"] >= 0.95
+
+
+def test_without_faiss_training_says_what_would_be_quicker(world, monkeypatch):
+    monkeypatch.setattr(indexing, "has_faiss", lambda: False)
+    embedding = world._home.load("auto").serving.embedding
+    assert "kgplugin[ann]" in indexing.index_notes(embedding, None)[0]
+    assert indexing.build_index(embedding, world.graph.domains, None, 0) is None
+
+
+def test_a_second_start_builds_and_reads_nothing_whole(shop, monkeypatch):
+    first = answers(shop)  # after the copy, this checks every file once
+    checked = []
+    monkeypatch.setattr(neighbours, "_indexed", None)
+    monkeypatch.setattr(
+        formats, "_checksum", lambda p, real=formats._checksum: checked.append(p) or real(p)
+    )
+    assert answers(shop) == first
+    assert max(path.stat().st_size for path in checked if path.suffix != ".json") < 1000
+    assert not shop._home.load("auto").serving.embedding.entity_table.flags.owndata
+
+
+def test_damage_is_noticed_and_an_index_is_built_again(shop):
+    def damage(path):
+        status, content = path.stat(), bytearray(path.read_bytes())
+        content[-100] ^= 1
+        path.write_bytes(content)
+        os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+    first = answers(shop)
+    large = [p for p in shop.path.glob("*/*/indexes/*/*.safetensors") if p.stat().st_size > 1000]
+    assert len(large) > 4
+    for path in large:
+        damage(path)
+    assert answers(shop) == first
+    damage(next(shop.path.glob("models/*/serving.safetensors")))
+    with pytest.raises(WorkspaceError, match=r"serving\.safetensors is missing or damaged"):
+        answers(shop)
+
+
+def test_a_large_graph_is_evaluated_on_a_sample(shop, monkeypatch):
+    whole = shop.evaluate()
+    monkeypatch.setattr(report, "_MOST_SCORES", 0)
+    monkeypatch.setattr(report, "_FEWEST_ASKED", 300)
+    sampled = shop.evaluate(metrics=True, sampled=True)
+    assert (sampled["triples"], sampled["sampled_from"]) == (300, whole["triples"])
+    assert sampled["mrr"] == pytest.approx(whole["mrr"], abs=0.07)
+    assert f"--count {whole['triples']}" in sampled["notes"][0]
+    assert shop.evaluate(count=whole["triples"]) == whole
+
+
+@pytest.mark.parametrize("kind", ["auto", "rules", "query2box", "compgcn"])
+def test_an_estimate_trains_nothing(cli, world, kind):
+    before = contents(world.path)
+    found = json.loads(cli("train", "--model", kind, "--estimate", "--format", "json").stdout)
+    assert (found["fits"], contents(world.path)) == (True, before)
+    assert 0 < found["memory_gb"] < found["memory_limit_gb"]
+    assert found["seconds"] > 0
+
+
+def test_a_job_that_cannot_fit_is_refused_with_settings_that_do(shop, monkeypatch):
+    monkeypatch.setenv("KGPLUGIN_MEMORY", "1 GB")
+    before = shop.models()
+    with pytest.raises(UsageError, match=r"there are 1.0 GB. It would fit with --dim \d+") as error:
+        shop.train(dim=16_384)
+    dim = int(str(error.value).split("--dim ")[1].split(",")[0])
+    assert shop.train(dim=dim, estimate=True)["fits"]
+    assert not shop.train(dim=2 * dim, estimate=True)["fits"]
+    assert (shop.models(), shop._home.interrupted()) == (before, [])
+    monkeypatch.setenv("KGPLUGIN_MEMORY", "plenty")
+    with pytest.raises(UsageError, match="such as 16GB"):
+        shop.train()
