@@ -17,12 +17,13 @@ BASE = "http://example.org/"
 TYPE = "http://www.w3.org/1999/02/22-rdf-syntax-ns#type"
 LINKS_AN_ENTITY, ENTITIES_A_COMMUNITY, LOCAL = 10, 1000, 0.8
 TYPES = {"Person": 0.5, "Product": 0.3, "Company": 0.12, "Place": 0.05, "Topic": 0.03}
-# The head's type, the tail's, and the mean number of links of a head.
+# The head's type, the tail's, and the mean number of links of a head; for hubs, also how few
+# the tails are.
 DRAWN = {
     "lives_in": ("Person", "Place", 1),
     "works_for": ("Person", "Company", 1),
     "based_in": ("Company", "Place", 1),
-    "part_of": ("Place", "Place", 1),
+    "part_of": ("Place", "Place", 1, 20),
     "made_by": ("Product", "Company", 1),
     "about": ("Product", "Topic", 1.5),
     "knows": ("Person", "Person", 3),
@@ -79,11 +80,12 @@ def planted(triples, seed=0):
         """Places among `size`, where the k-th has a chance of about 1 / (k + 5)."""
         return (5 * (1 + size / 5) ** rng.random(count) - 5).astype(np.int64)
 
-    def drawn(head, tail, mean):
+    def drawn(head, tail, mean, among=None):
         activity = rng.lognormal(-0.5, 1, sizes[head])
         heads = np.arange(sizes[head]).repeat(1 + rng.poisson((mean - 1) * activity))
         near = heads % communities + communities * skewed(sizes[tail] // communities, len(heads))
         tails = np.where(rng.random(len(heads)) < LOCAL, near, skewed(sizes[tail], len(heads)))
+        tails = skewed(min(among, sizes[tail]), len(heads)) if among else tails
         keys = distinct((firsts[head] + heads) * span + firsts[tail] + tails)
         return keys[keys // span != keys % span]
 

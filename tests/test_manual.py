@@ -69,7 +69,8 @@ def _elsewhere(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_every_command_parses_and_every_link_leads_somewhere(page):
+def test_every_command_parses_and_every_link_leads_somewhere(page, save):
+    save("capitals.rq", "")
     for words in (words for _, block in blocks(page) for words in commands(block)):
         if "kgplugin" in words:
             words = words[words.index("kgplugin") + 1 :]
@@ -77,7 +78,8 @@ def test_every_command_parses_and_every_link_leads_somewhere(page):
             assert main.commands[verb].make_context(verb, arguments).args == []
     prose = re.sub(r"(?s)```.*?```|`[^`\n]*`", "", page.read_text())
     for place, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
-        assert (target := page.parent / place if place else page).exists(), place
+        target = page.parent / place if place else page
+        assert target.exists(), place
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
             assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings], place
