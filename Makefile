@@ -10,6 +10,7 @@ test: .venv/dev .venv/kernels
 	@command -v java >/dev/null || echo "No JDK was found. The Neo4j tests need Java 17 or 21." >&2
 	@command -v mvn >/dev/null || echo "Maven was not found. The Neo4j tests need it once." >&2
 	@if command -v mvn >/dev/null; then $(MAKE) --silent jar; fi
+	@$(BIN)/python -m compileall -q kgplugin connectors  # the tests start hundreds of processes
 	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/dev

@@ -14,7 +14,7 @@ COPY --from=jar /src/cypher/target/kgplugin.jar /var/lib/neo4j/plugins/
 FROM python:3.12-slim AS installed
 # torch's ordinary wheel carries its own CUDA libraries, so both images have this base.
 ARG DEVICE=cpu
-# Such as [text], for questions in words.
+# Such as [text], for questions in words, or [ann], for a large graph.
 ARG EXTRAS=""
 WORKDIR /src
 COPY pyproject.toml README.md LICENSE ./

@@ -14,6 +14,7 @@ from kgplugin_connectors.errors import WorkspaceError
 if TYPE_CHECKING:
     from kgplugin.training.team import Team
 
+_NOT_SHARED = "Trained afresh, since an update is the work of one process."
 _UNCHANGED = "Not trained again, since neither the graph nor the options have changed."
 
 
@@ -84,6 +85,8 @@ def _train(
         exists = name in home.catalog.current().models
         update = Update(home.load(name), graph, options) if options.update and exists else None
         obstacle = update.obstacle if update else None
+        if update and team:
+            obstacle = obstacle or _NOT_SHARED
         if update and not obstacle:
             trained = update.run(started, on_progress)
         else:

@@ -1,4 +1,5 @@
 import time
+from types import SimpleNamespace
 
 import numpy as np
 from hypothesis import strategies as st
@@ -85,7 +86,7 @@ class FixedModel:
         size = len(graph.entities), len(graph.relations), len(graph.entities)
         self.chances = np.random.default_rng(seed).uniform(0.01, 0.9, size).astype(np.float32)
         self.chances[tuple(graph.links.T)] = 1
-        self.domains = graph.domains
+        self.domains, self.predictor = graph.domains, SimpleNamespace(entities=graph.entities)
 
     def probabilities(self, entities, directed):
         table = self.chances[:, directed // 2]

@@ -160,7 +160,8 @@ def test_the_demo_finds_what_was_left_out(cli):
     assert steps["undo"]["removed"] == steps["write"]["written"] == len(steps["in_store"])
 
 
-@pytest.mark.parametrize("route", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("route", ["wheel", "git"])
 def test_an_install_runs_the_demo_outside_the_checkout(tmp_path, route):
     """The dependencies are this environment's; both packages must come from the install."""
     if route == "git" and not (ROOT / ".git").exists():

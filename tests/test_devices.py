@@ -62,6 +62,9 @@ def test_a_table_stays_on_the_host_if_the_gpu_is_too_small(world, monkeypatch):
     for room, on_host in ((wanted.rest + wanted.table, False), (wanted.rest, True)):
         monkeypatch.setattr(needs, "gpu_limit", lambda _, room=room: room)
         assert needs.placed(settings, world.graph, False, placement).host_table == on_host
+    monkeypatch.setattr(needs, "gpu_limit", lambda _: wanted.rest + 1)
+    with pytest.raises(UsageError, match=r"GB of the GPU.*--host-table"):
+        needs.placed(settings, world.graph, False, Placement(placement.device, size=2))
     with pytest.raises(UsageError, match="--host-table can only train a table"):
         world.train("nbfnet", host_table=True)
 

@@ -159,8 +159,8 @@ def test_settings_are_used_and_reported(world, cli, kind, settings):
         ("nbfnet", "layers=99", "layers: input should be less than"),
         ("nbfnet", "layers", "NAME=VALUE"),
         ("nbfnet", {"dim": 8}, "Use --dim"),
-        ("nodepiece", {"scorer": "nope"}, "'complex'"),
-        ("complex", {"layers": 1}, "takes no --set"),
+        ("nodepiece", {"scorer": "nope"}, "models --kinds"),
+        ("complex", {"layers": 1}, "has no setting 'layers'"),
     ],
 )
 def test_a_wrong_setting_is_refused(world, kind, settings, cause):
@@ -213,7 +213,7 @@ def test_an_update_trains_a_network_afresh(world, world_file, save):
 
 
 @pytest.mark.skipif(not find_spec("dgl"), reason="DGL is not installed")
-@pytest.mark.parametrize("kind", ["nodepiece", "cbgnn"])
+@pytest.mark.parametrize("kind", ["nodepiece", pytest.param("cbgnn", marks=pytest.mark.slow)])
 def test_a_users_dgl_graph_trains(world, tmp_path, kind):
     (other := Workspace(tmp_path / "other")).sync(world.graph.to_dgl())
     other.train(kind, **QUICK.get(kind, {"epochs": 10, "dim": 32}))

@@ -131,6 +131,7 @@ def their_scores(kind, s, w, h, r, t):
                 "embedding_dim": DIM,
                 "embedding_height": DIM // s.columns,
                 "embedding_width": s.columns,
+                "output_channels": s.filters,
             }
             return loaded(m.ConvEInteraction(**sizes), state)(
                 h[:, :-1].clone(), r, (t[:, :-1], t[:, -1])

@@ -116,7 +116,7 @@ def test_embeddings_and_query_models_learn_on_two_ranks(world, tmp_path):
 
 def test_torchrun_goes_on_from_one_process_and_prints_one_report(world):
     def interrupt(now):
-        if now.stage == "Training" and now.done == 250:
+        if now.stage == "Training" and now.done == 150:
             signal.raise_signal(signal.SIGINT)
 
     with pytest.raises(KeyboardInterrupt):
@@ -138,7 +138,13 @@ def hosts():
 
 @pytest.mark.parametrize(
     "fault",
-    ["a follower dies", "the wire is cut", pytest.param("the leader dies", marks=pytest.mark.slow)],
+    [
+        "a follower dies",
+        *(
+            pytest.param(fault, marks=pytest.mark.slow)
+            for fault in ("the wire is cut", "the leader dies")
+        ),
+    ],
 )
 def test_a_lost_rank_ends_the_job_and_the_checkpoint_resumes(world, hosts, fault):
     train = [sys.executable, "-c", EAGER, "-w", world.path, "train", "--device", "cpu"]

@@ -4,14 +4,18 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 
 from kgplugin import UsageError, Workspace, WorkspaceError
 from kgplugin.arrays import matches
 from kgplugin.evaluation import report
 from kgplugin.graph import neighbours
 from kgplugin.models import first_look
+from kgplugin.options import TrainOptions
 from kgplugin.storage import formats, indexes, models
-from kgplugin.training import indexing
+from kgplugin.training import indexing, needs
+from kgplugin.training.placement import Placement
+from kgplugin.training.settings import choose_for
 from planted import BASE, PLANTED, RELATIONS, planted
 
 PEOPLE = [f"{BASE}person{n}" for n in range(60)]
@@ -149,7 +153,9 @@ def test_an_estimate_trains_nothing(cli, world, kind):
 def test_a_job_that_cannot_fit_is_refused_with_settings_that_do(shop, monkeypatch):
     monkeypatch.setenv("KGPLUGIN_MEMORY", "1 GB")
     before = shop.models()
-    with pytest.raises(UsageError, match=r"there are 1.0 GB. It would fit with --dim \d+") as error:
+    with pytest.raises(
+        UsageError, match=r"there are 1.00 GB. It would fit with --dim \d+"
+    ) as error:
         shop.train(dim=16_384)
     dim = int(str(error.value).split("--dim ")[1].split(",")[0])
     assert shop.train(dim=dim, estimate=True)["fits"]
@@ -158,3 +164,19 @@ def test_a_job_that_cannot_fit_is_refused_with_settings_that_do(shop, monkeypatc
     monkeypatch.setenv("KGPLUGIN_MEMORY", "plenty")
     with pytest.raises(UsageError, match="such as 16GB"):
         shop.train()
+
+
+def test_ranks_on_one_machine_and_updates_are_held_to_its_memory(shop, monkeypatch):
+    settings = choose_for(TrainOptions(model="complex", dim=4096), shop.graph, 12_000)
+    wanted, cpu = needs.needs_of(settings, shop.graph, False), torch.device("cpu")
+    alone, apart, together = (
+        wanted.on_host(Placement(cpu, size=size, neighbours=near))
+        for size, near in ((1, 0), (4, 0), (4, 3))
+    )
+    assert apart < alone < together
+    with (file := shop.path.parent / "shop.nt").open("a") as lines:
+        lines.write(f"<{BASE}a> <{BASE}knows> <{BASE}person1> .\n")
+    shop.sync(file)
+    monkeypatch.setenv("KGPLUGIN_MEMORY", "1MB")
+    with pytest.raises(UsageError, match="No settings would fit"):
+        shop.train(update=True)

@@ -68,7 +68,7 @@ def test_kernel_with_many_draws_equals_autograd(compare, seed, queries, candidat
     inputs = problem(seed, 2 * queries, candidates, dim)
     exact = exact_gradients(compare, *inputs, bfloat16=False)
     fused = sampled_gradients(compare, *inputs, np.random.default_rng(0), False, draws=10**6)
-    assert fused.loss == pytest.approx(exact.loss, rel=1e-3, abs=1e-3)
+    assert float(fused.loss) == pytest.approx(float(exact.loss), rel=1e-3, abs=1e-3)
     torch.testing.assert_close(fused.queries, exact.queries, atol=2e-3, rtol=1e-3)
     torch.testing.assert_close(fused.rows, exact.rows, atol=2e-3, rtol=1e-3)
 
@@ -152,7 +152,7 @@ def test_the_few_pairs_of_a_costly_comparison_give_an_unbiased_gradient():
     rng = np.random.default_rng(0)
     pulls = torch.from_numpy(rng.normal(size=(1, 30)) ** 3).float().expand(20_000, -1)
     columns, weights = step._sampled(pulls, 4, rng)
-    estimates = torch.zeros(pulls.shape).scatter_add(1, torch.from_numpy(columns), weights)
+    estimates = torch.zeros(pulls.shape).scatter_add(1, columns, weights)
     assert (estimates != 0).sum(dim=1).max() <= 4
     torch.testing.assert_close(estimates.mean(dim=0), pulls[0], atol=0.1, rtol=0)
 

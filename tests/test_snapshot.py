@@ -11,7 +11,7 @@ from helpers import Batches, contents, edges, graph_of, small_graphs, spelled, t
 from kgplugin import SourceError, UnknownNameError, UsageError, Workspace, WorkspaceError
 from kgplugin.arrays import row_keys
 from kgplugin.graph.builder import pull
-from kgplugin.graph.names import Names
+from kgplugin.graph.names import Names, local_name
 from kgplugin.graph.splits import split
 from kgplugin.storage import snapshots
 
@@ -146,3 +146,16 @@ def test_a_damaged_file_is_named_and_a_sync_repairs_it(world, world_file):
         world.info()
     world.sync(world_file)
     assert Workspace(world.path).predict("Colombia", "language")
+
+
+@given(st.lists(st.text("a:/#%20é\n", min_size=1, max_size=9), min_size=1, max_size=8, unique=True))
+def test_a_name_is_looked_up_as_the_last_part_of_one_id(parts):
+    ids = sorted({*parts, *(f"x://{part}" for part in parts)})
+    names = Names(graph_of([(id_, "r", id_) for id_ in ids]))
+    for alias in {*map(local_name, ids)} - {*ids}:
+        codes = [code for code, id_ in enumerate(ids) if local_name(id_) == alias]
+        if len(codes) == 1:
+            assert names.lookup("entities", alias) == codes[0]
+        else:
+            with pytest.raises(UnknownNameError, match=f"of {len(codes)} entities"):
+                names.lookup("entities", alias)

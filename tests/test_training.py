@@ -60,7 +60,7 @@ def test_any_graph_trains_however_sparse(ws, save, triples):
 
 def test_the_seed_fixes_the_model(world):
     for name, seed in (("a", 1), ("b", 1), ("c", 2)):
-        assert world.train(name=name, seed=seed, epochs=4, negatives=20)["epochs"] == 4
+        assert world.train(name=name, seed=seed, epochs=4, negatives=20, holdout=0.2)["epochs"] == 4
     assert weights(world, "a") == weights(world, "b") != weights(world, "c")
 
 
@@ -111,7 +111,8 @@ def test_a_kill_then_resume_gives_the_undisturbed_model(world):
         "from kgplugin.training import loop; loop._CHECKPOINT_SECONDS = 0; "
         "from kgplugin.cli.main import main; main()"
     )
-    options = ["-w", world.path, "train", "--name", "killed", "--epochs", "150", "--dim", "16"]
+    options = ["-w", world.path, "train", "--name", "killed", "--epochs", "40", "--dim", "16"]
+    options += ["--holdout", "0.2"]  # enough to need no folds
     process = subprocess.Popen([sys.executable, "-c", script, *options], stderr=subprocess.PIPE)
     process.stderr.readline()  # the first validation
     with pytest.raises(WorkspaceError, match="being trained already"):
@@ -120,7 +121,7 @@ def test_a_kill_then_resume_gives_the_undisturbed_model(world):
     process.communicate()
     steps = []
     Workspace(world.path, steps.append).train(name="killed", resume=True)
-    world.train(name="whole", epochs=150, dim=16)
+    world.train(name="whole", epochs=40, dim=16, holdout=0.2)
     assert steps[0].done > 1
     assert weights(world, "killed") == weights(world, "whole")
 

@@ -242,6 +242,7 @@ def test_a_servers_store_is_locked_while_it_runs_and_shows_our_links_after(
         assert select(port, f"SELECT * {{ <{WORLD}Colombia> <{WORLD}language> ?o }}") == []
 
 
+@pytest.mark.slow
 def test_the_main_job_on_the_music_graph(cli, data, tmp_path):
     folder = tmp_path / "music"
     ox.Store(folder).load(

@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from kgplugin.algebra.patterns import Step
-from kgplugin.arrays import Bools, Ints, distinct, distinct_rows
+from kgplugin.arrays import Arrays, Bools, Ints, distinct, distinct_rows
 from kgplugin.engine.values.columns import NULL
 from kgplugin.engine.values.terms import Terms
 from kgplugin_connectors.values import RDF_TYPE
@@ -98,8 +98,17 @@ class Facts:
     @cached_property
     def _by_relation(self) -> tuple[Ints, Ints]:
         relations = self.graph.tables["edges"]["relation"]
-        sizes = np.bincount(relations, minlength=len(self.graph.relations))
-        return np.argsort(relations, kind="stable"), np.append(0, sizes.cumsum())
+
+        def index() -> Arrays:
+            sizes = np.bincount(relations, minlength=len(self.graph.relations))
+            narrow = relations.astype(np.min_scalar_type(len(sizes)))  # which sorts in one pass
+            return {
+                "rows": np.argsort(narrow, kind="stable"),
+                "bounds": np.append(0, sizes.cumsum()),
+            }
+
+        kept = self.graph.keep("edges by relation", index)
+        return kept["rows"], kept["bounds"]
 
     def _edges(self, relation: int | None, is_rdf: bool) -> _Statements:
         table, (rows, bounds) = self.graph.tables["edges"], self._by_relation

@@ -59,6 +59,11 @@ class Adjacency:
         )
         return owners, self._keys[positions] % self.entities
 
+    def links_at(self, entity: int) -> Ints:
+        """Those that have it at either end, sorted."""
+        directed, answers = self.answers(np.array(entity), np.arange(2 * self.relations))
+        return np.unique(links_of(np.array(entity), directed, answers), axis=0)
+
     def first_answers(self, entities: Ints, directed: Ints) -> Ints:
         """Of questions that have one."""
         first = self.question_keys(entities, directed) * self.entities

@@ -1,18 +1,20 @@
 """Finds entities, relations, types and properties by id or by an unambiguous name."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Literal, TypeAlias
 from urllib.parse import unquote
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
-from kgplugin.arrays import Bools, Ints, distinct
+from kgplugin.arrays import Arrays, Bools, Ints, distinct
 from kgplugin.graph.snapshot import Snapshot
+from kgplugin.graph.vocabulary import Interner, Vocabulary
 from kgplugin_connectors.errors import UnknownNameError, suggestion
+from kgplugin_connectors.records import Column
 
 Kind: TypeAlias = Literal["entities", "relations", "types", "properties"]
 
@@ -40,7 +42,8 @@ def is_naming(key: str) -> bool:
 class Names:
     def __init__(self, graph: Snapshot) -> None:
         self._graph = graph
-        self._aliases: dict[Kind, dict[str, set[int]]] = {}
+        self._aliases: dict[Kind, tuple[Vocabulary, Ints, Ints]] = {}
+        self._searched: dict[Kind, tuple[Column, Ints]] = {}
 
     @cached_property
     def _entity_names(self) -> Ints:
@@ -96,32 +99,28 @@ class Names:
 
     def containing(self, kind: Kind, text: str) -> Ints:
         """Those whose name, or id after any namespace, has the text in it, in any case."""
-        graph = self._graph
-        ids = pc.replace_substring_regex(graph.vocabularies[kind].texts, "^.*://.*[/#]", "")
-        found = np.asarray(pc.match_substring(ids, text, ignore_case=True))
-        if kind == "entities":
-            named = np.flatnonzero(self._entity_names >= 0)
-            names = graph.texts.texts.take(self._entity_names[named])
-        else:
-            named = graph.vocabularies[kind].codes(
-                graph.texts.texts.take(graph.tables["names"]["id"])
-            )
-            names = graph.texts.texts.take(graph.tables["names"]["name"])
-        matching = named[np.asarray(pc.match_substring(names, text, ignore_case=True))]
-        return distinct(np.append(np.flatnonzero(found), matching[matching >= 0]))
+        if kind not in self._searched:
+            ids, (names, codes) = self._graph.vocabularies[kind].texts, self._given(kind)
+            texts = pa.concat_arrays([pc.replace_substring_regex(ids, "^.*://.*[/#]", ""), names])
+            self._searched[kind] = pc.utf8_lower(texts), np.append(np.arange(len(ids)), codes)
+        texts, codes = self._searched[kind]
+        return distinct(codes[np.asarray(pc.match_substring(texts, pc.utf8_lower(text).as_py()))])
 
     def lookup(self, kind: Kind, name: str) -> int | None:
         """None if nothing goes by the name; an error if several do."""
         vocabulary = self._graph.vocabularies[kind]
         if (code := vocabulary.find(name)) is not None:
             return code
-        codes = sorted(self._aliases_of(kind).get(name, ()))
+        known, aliases, named = self._aliases_of(kind)
+        if (alias := known.find(name)) is None:
+            return None
+        codes: list[int] = named[slice(*aliases.searchsorted([alias, alias + 1]))].tolist()
         if len(codes) > 1:
             ids = ", ".join(vocabulary[code] for code in codes[:5])
             raise UnknownNameError(
                 f"{name!r} is the name of {len(codes)} {kind}, among them {ids}. Use an id."
             )
-        return codes[0] if codes else None
+        return codes[0]
 
     def require(self, kind: Kind, name: str) -> int:
         code = self.lookup(kind, name)
@@ -148,33 +147,62 @@ class Names:
         known = [
             text
             for kind in kinds
-            for text in (*self._graph.vocabularies[kind].all, *self._aliases_of(kind))
+            for text in (*self._graph.vocabularies[kind].all, *self._aliases_of(kind)[0].all)
         ]
         remedy = nearest(name, known, "Check it with `kgplugin info`; if it is new, sync again.")
         return UnknownNameError(
             f"The graph has no {_SINGULAR[kinds[0]]} {name!r}. {remedy}", kinds[0]
         )
 
-    def _aliases_of(self, kind: Kind) -> dict[str, set[int]]:
+    def _aliases_of(self, kind: Kind) -> tuple[Vocabulary, Ints, Ints]:
+        """The aliases; and for each pair of an alias and what it names, sorted, their codes."""
         if kind not in self._aliases:
-            aliases = defaultdict(set)
-            for alias, code in self.aliases(kind):
-                aliases[alias].add(code)
-            self._aliases[kind] = dict(aliases)
+            kept = self._graph.keep(f"{kind} by alias", lambda: self._indexed(kind))
+            buffers = map(pa.py_buffer, (kept["offsets"], kept["bytes"]))
+            texts = pa.LargeStringArray.from_buffers(len(kept["offsets"]) - 1, *buffers)
+            self._aliases[kind] = Vocabulary(texts), kept["aliases"], kept["codes"]
         return self._aliases[kind]
 
-    def aliases(self, kind: Kind) -> Iterator[tuple[str, int]]:
-        """Names and the last parts of ids, each with its code."""
-        graph, vocabulary = self._graph, self._graph.vocabularies[kind]
-        yield from ((local_name(text), code) for code, text in enumerate(vocabulary.all))
+    def _indexed(self, kind: Kind) -> Arrays:
+        (texts, codes), interner = self._named(kind), Interner()
+        interner.add(texts)
+        known, count = interner.finish().texts, self.count(kind)
+        aliases, codes = np.divmod(distinct(interner.coded([0]) * count + codes), max(1, count))
+        offsets = np.append(0, np.cumsum(pc.binary_length(known), dtype=np.int64))
+        content = np.frombuffer(known.buffers()[2] or b"", np.uint8)[: offsets[-1]]
+        return {"offsets": offsets, "bytes": content, "aliases": aliases, "codes": codes}
+
+    def _given(self, kind: Kind) -> tuple[Column, Ints]:
+        """The names that the source gives, and the code of what each names."""
+        graph = self._graph
         if kind == "entities":
             codes = np.flatnonzero(self._entity_names >= 0)
-            names = self._entity_names[codes]
-        else:
-            table = graph.tables["names"]
-            codes = vocabulary.codes(graph.texts.texts.take(table["id"]))
-            codes, names = codes[codes >= 0], table["name"][codes >= 0]
-        yield from zip(graph.texts.spell(names), codes.tolist(), strict=True)
+            return graph.texts.texts.take(self._entity_names[codes]), codes
+        table = graph.tables["names"]
+        codes = graph.vocabularies[kind].codes(graph.texts.texts.take(table["id"]))
+        return graph.texts.texts.take(table["name"][codes >= 0]), codes[codes >= 0]
+
+    def _named(self, kind: Kind) -> tuple[Column, Ints]:
+        ids, (names, codes) = self._graph.vocabularies[kind].texts, self._given(kind)
+        return pa.concat_arrays([_local_names(ids), names]), np.append(np.arange(len(ids)), codes)
+
+    def aliases(self, kind: Kind) -> Iterator[tuple[str, int]]:
+        """The last parts of ids, and names, each with its code."""
+        texts, codes = self._named(kind)
+        return zip(texts.to_pylist(), codes.tolist(), strict=True)
+
+
+def _local_names(ids: Column) -> Column:
+    """As `local_name`, which those with an escape are left to."""
+    namespaces = pc.replace_substring_regex(ids, "(?s)^.*[/#]", "", max_replacements=1)
+    labels = pc.replace_substring_regex(ids, "^[^:]*:", "", max_replacements=1)
+    names, escaped = (
+        pc.if_else(pc.match_substring(ids, "://"), namespaces, labels),
+        pc.match_substring(ids, "%"),
+    )
+    return pc.replace_with_mask(
+        names, escaped, pa.array(map(local_name, ids.filter(escaped).to_pylist()), ids.type)
+    )
 
 
 def nearest(name: str, known: list[str], otherwise: str) -> str:

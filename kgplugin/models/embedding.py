@@ -3,11 +3,11 @@
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from kgplugin.arrays import Bools, Floats, Ints
+from kgplugin.arrays import Bools, Floats, Ints, Keeper, afresh
 from kgplugin.models.scorers import Array, Scorer
 from kgplugin.models.scorers.asking import Asked, Layout, taken
 from kgplugin.models.scorers.vectors import on_host, torch
@@ -80,17 +80,22 @@ class Embedding:
     def _keys(self) -> Array:
         return self.scorer.key(self._tables[0])
 
+    @cached_property
+    def squares(self) -> Floats:
+        """Each entity's squared length."""
+        return cast(Floats, np.einsum("ij,ij->i", self.entity_table, self.entity_table))
+
     def hosted(self) -> "Embedding":
         """In NumPy. Tables that are on the host already are shared."""
         tables = map(on_host, (self.entity_table, self.relation_table))
         scope = self.entities.copy(), self.relations.copy()
         return Embedding(self.scorer.hosted(), next(tables), next(tables), *scope)
 
-    def renumbered(self, entities: Ints, relations: Ints) -> "Embedding":
+    def renumbered(self, entities: Ints, relations: Ints, keep: Keeper = afresh) -> "Embedding":
         """For another vocabulary, given each of its codes in this one, or -1."""
         return replace(
             self,
-            entity_table=self.entity_table[entities],
+            entity_table=keep("table", lambda: {"rows": self.entity_table[entities]})["rows"],
             relation_table=self.relation_table[(2 * relations[:, None] + np.arange(2)).ravel()],
             entities=self.entities[entities] & (entities >= 0),
             relations=self.relations[relations] & (relations >= 0),

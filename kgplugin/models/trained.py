@@ -134,7 +134,7 @@ class BoundModel:
             return self.network if isinstance(self.network, Embedding) else None
         if self._same_codes:
             return self.learnt.embedding
-        return self.learnt.embedding.renumbered(self._entities, self._relations)
+        return self.learnt.embedding.renumbered(self._entities, self._relations, self.keep)
 
     @cached_property
     def rule_set(self) -> RuleSet | None:

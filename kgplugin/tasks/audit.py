@@ -24,9 +24,8 @@ def audit(
     on_progress: OnProgress,
 ) -> list[dict[str, Any]]:
     require_learnt(graph, auditor, [], relations)
-    links = graph.links[auditor.relations[graph.links[:, 1]]]
-    if entity is not None:
-        links = links[(links[:, ::2] == entity).any(axis=1)]
+    links = graph.links if entity is None else graph.adjacency.links_at(entity)
+    links = links[auditor.relations[links[:, 1]]]
     if relations:
         links = links[np.isin(links[:, 1], relations)]
     links = links[np.argsort(links[:, 1], kind="stable")]

@@ -91,9 +91,10 @@ class Phrases:
         """Of the other relations that its tails have, the one that most of them have."""
         adjacency = self.graph.adjacency
         tails: Ints = adjacency.answers(np.array([head]), 2 * relation)[1]
-        directed, entities = adjacency.answered
-        options = directed[np.isin(entities, tails) & (directed // 2 != relation)]
-        return int(np.bincount(options).argmax()) if len(options) else None
+        directed = np.arange(2 * adjacency.relations)
+        holders = (adjacency.counts(tails[:_HEADS_TRIED, None], directed) > 0).sum(axis=0)
+        holders[directed // 2 == relation] = 0
+        return int(holders.argmax()) if holders.any() else None
 
     def _chain(self, title: str, head: int, steps: list[int]) -> dict[str, str]:
         return {

@@ -102,7 +102,7 @@ def require_learnt(
 def _unscored(graph: Snapshot, scope: Scope, entity: int) -> str:
     from kgplugin.models.catalogue import FOR_NEW_ENTITIES
 
-    relations = graph.links[(graph.links[:, ::2] == entity).any(axis=1), 1]
+    relations = graph.adjacency.links_at(entity)[:, 1]
     if not len(relations):
         return "which has no link. Give it one, and sync."
     if not scope.relations[relations].any():

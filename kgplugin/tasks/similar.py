@@ -33,7 +33,8 @@ def similar(model: BoundModel, entity: int, top: int, among: Bools | None) -> li
 
 def cosines(embedding: Embedding, entity: int, others: Ints | slice) -> Floats:
     own, rows = embedding.entity_table[entity], embedding.entity_table[others]
-    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows) * (own @ own))
+    squares = embedding.squares[others] if isinstance(others, slice) else (rows * rows).sum(axis=1)
+    lengths = np.sqrt(squares * (own @ own))
     values: Floats = (rows @ own / np.maximum(lengths, 1e-30)).clip(-1, 1)
     return values
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kgplugin.arrays import Bools, Doubles, Floats, stacked
+from kgplugin.arrays import Bools, Doubles, Floats
 from kgplugin.graph.neighbours import neighbours
 from kgplugin.models.nearest import NearestIndex
 from kgplugin.models.probability import Calibration
@@ -57,21 +57,18 @@ def fit_blend(
     on_progress(Progress("Tuning the ranker", 0))
     index = build_index(tuning[0].embedding, tuning[0].domains, graph, seed)
     looking, bound = budget.part(0.6), BoundRules(rules, tuning[0].domains, graph)
-    parts: list[Examples] = []
+    examples: Examples | None = None
     for trial in tuning:
         if trial is tuning[0]:
             shortlister = Shortlister(bound, trial.embedding, trials.sizes > 0, index)
         else:
             own = paths_without(trials, [trial], seed, looking)
             shortlister = fold_shortlister(trials, trial, own, looking)
-        parts += gather(
-            trial, shortlister, trials.questions(trial, _QUESTIONS, _IDLE, rng), looking
-        )
-    if not parts:
+        questions = trials.questions(trial, _QUESTIONS, _IDLE, rng)
+        examples = gather(trial, shortlister, questions, looking, examples)
+    if not examples:
         unfitted = Calibration(1, np.zeros(2), np.zeros(2 * relations))
         return Blended(rules, rankers(judge), ["rules"], unfitted, {}, None)
-    examples = stacked(parts)
-    del parts
 
     tuned, scores, blended = _tune(judge, examples, trials.emphasis, rng, budget.part(0.8))
     alone = examples.scored(judge.ranker())

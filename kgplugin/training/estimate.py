@@ -1,6 +1,7 @@
 """`train --estimate`: memory from the sizes, and time from a few real steps."""
 
 import math
+from dataclasses import replace
 from itertools import islice
 from time import monotonic
 from typing import Any
@@ -10,11 +11,13 @@ import numpy as np
 from kgplugin.graph.snapshot import Snapshot
 from kgplugin.memory import GB, memory_limit
 from kgplugin.models.catalogue import trained_in
+from kgplugin.models.networks.kinds import TransformerSettings
 from kgplugin.options import TrainOptions
 from kgplugin.threads import CORES
-from kgplugin.training.learners import AnySettings, has_table, learner_for
-from kgplugin.training.needs import arranged, check_placement, needs_of, refusal
+from kgplugin.training.learners import AnySettings, check_placement, has_table, learner_for
+from kgplugin.training.needs import arranged, needs_of, refusal
 from kgplugin.training.placement import Placement
+from kgplugin.training.run import SERVING_SHARE
 from kgplugin.training.settings import choose_for
 
 _MOST_VALUES, _MOST_LINKS = 1 << 23, 200_000  # of the stand-in that is timed
@@ -52,7 +55,7 @@ def estimate(graph: Snapshot, options: TrainOptions, placement: Placement) -> di
         usual = np.clip(_USUAL_STEPS * settings.batch // links, _FEWEST_EPOCHS, _MOST_EPOCHS)
         epochs = settings.epochs or int(usual)
         seconds += an_epoch * (
-            epochs + max(1, 0.15 * epochs) * (not len(graph.tables["test"]["head"]))
+            epochs + max(1, SERVING_SHARE * epochs) * (not len(graph.tables["test"]["head"]))
         )
         report |= {"dim": settings.dim, "seconds_an_epoch": round(an_epoch, 2), "epochs": epochs}
     notes = [_UNKNOWN_END] if settings and not (options.epochs or options.time) else []
@@ -62,6 +65,8 @@ def estimate(graph: Snapshot, options: TrainOptions, placement: Placement) -> di
 def _rate(settings: AnySettings, graph: Snapshot, placement: Placement) -> float:
     """Links a second, for one rank. A step costs about the same on a smaller table."""
     links, entities = graph.links, len(graph.entities)
+    if isinstance(settings, TransformerSettings):  # or only its warm start would be timed
+        settings = replace(settings, warm=0)
     if has_table(settings):
         entities = min(entities, max(settings.negatives, _MOST_VALUES // settings.dim))
         limits = np.array([entities, len(graph.relations), entities], np.int64)

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from kgplugin.arrays import Bools, Doubles, Floats, Ints, expand
+from kgplugin.arrays import Bools, Doubles, Floats, Ints, expand, stack_onto
 from kgplugin.evaluation.questions import Drawn
 from kgplugin.graph.adjacency import links_of
 from kgplugin.models.blend import tasks
@@ -17,6 +18,8 @@ from kgplugin.models.shortlists import Shortlister
 from kgplugin.threads import CORES, in_threads
 from kgplugin.training.budget import Budget
 from kgplugin.training.trials import Trial
+
+_PARTS_HELD = 64  # beside the whole
 
 
 @dataclass(frozen=True)
@@ -60,33 +63,40 @@ class Examples:
 
 
 def gather(
-    trial: Trial, shortlister: Shortlister, questions: Sequence[Drawn], budget: Budget
-) -> list[Examples]:
-    """When time is short, each relation gets a part of its questions looked at."""
+    trial: Trial,
+    shortlister: Shortlister,
+    questions: Sequence[Drawn],
+    budget: Budget,
+    found: Examples | None,
+) -> Examples | None:
+    """Adds to those `found`. When time is short, each relation has only some questions asked."""
 
     def look(task: tuple[int, tuple[Drawn, slice]]) -> Examples | None:
         number, (drawn, part) = task
         if number >= CORES and not budget.left:
             return None
         entities, directed = drawn.entities[part], drawn.directed
-        found = shortlister.shortlist(entities, directed)
-        sources = entities[found.owners]
-        links = links_of(sources, directed, found.answers)
+        listed = shortlister.shortlist(entities, directed)
+        sources = entities[listed.owners]
+        links = links_of(sources, directed, listed.answers)
         kept = trial.tells_of(links)
-        kept &= possible(shortlister, trial.domains, sources, directed, found.answers)
+        kept &= possible(shortlister, trial.domains, sources, directed, listed.answers)
         links, same = links[kept], np.ones(len(entities), np.int64)
         return Examples(
-            np.bincount(found.owners[kept], minlength=len(entities)),
+            np.bincount(listed.owners[kept], minlength=len(entities)),
             same * directed,
             drawn.weights[part],
             np.bincount(trial.hidden.answers(entities, directed)[0], minlength=len(entities)),
             same * trial.visible[directed // 2],
             same * trial.offsets[directed // 2],
-            found.features[kept].astype(np.float16),
+            listed.features[kept].astype(np.float16),
             trial.hidden.holds(links),
             (links.sum(axis=1) * 2654435761 >> 12).astype(np.uint8),
         )
 
     work = [(drawn, part) for drawn in questions for part in tasks(len(drawn.entities))]
     work.sort(key=lambda task: task[1].start / len(task[0].entities))
-    return [part for part in in_threads(look, list(enumerate(work))) if part]
+    parts = filter(None, in_threads(look, list(enumerate(work))))
+    while more := list(islice(parts, _PARTS_HELD)):
+        found = stack_onto(found, more)
+    return found

@@ -9,7 +9,7 @@ from itertools import islice
 
 import numpy as np
 
-from kgplugin.arrays import stack_onto, stacked
+from kgplugin.arrays import stacked
 from kgplugin.graph.neighbours import neighbours
 from kgplugin.models.rules.counting import mine_constants
 from kgplugin.models.rules.paths import PathRules
@@ -71,10 +71,11 @@ def fit_on_folds(
         if (room := _LINKS_WITH_DECOYS - sum(len(part.sizes) for part in decoys)) > 0:
             decoys += decoy_examples(fold, shortlister, room, rng, looking.part(0.25))
         questions = trials.questions(fold, min(most, wanted - asked), _IDLE, rng)
-        shortlists = stack_onto(shortlists, gather(fold, shortlister, questions, looking))
+        shortlists = gather(fold, shortlister, questions, looking, shortlists)
         asked = int((shortlists.hidden > 0).sum()) if shortlists else 0
         if asked > 0.9 * wanted or not looking.left:
             break
+    del fold, shortlister  # a large graph's are large
     on_progress(Progress(_STAGE, wanted, 1.5 * wanted))
 
     def fitted(examples: Examples, logit: float, time: Budget) -> Network:

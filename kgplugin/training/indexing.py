@@ -46,11 +46,12 @@ class Recall:
 
     def found(self, index: NearestIndex | None) -> Ints:
         """Sorted keys of question and answer."""
-        self.look.index, keys = index, []
+        self.look.index, embedding, keys = index, self.look.embedding, []
+        assert embedding
         for number, (entities, directed) in enumerate(self.questions):
-            counts, answers = self.look.best(
-                entities, directed, self.domains.fits(directed ^ 1), TOP
-            )
+            allowed, same = self.domains.fits(directed ^ 1), np.full(len(entities), directed)
+            scores = None if index else embedding.scores(entities, same)
+            counts, answers = self.look.best(entities, directed, allowed, TOP, scores)
             asked = (number * _A_RELATION + np.arange(len(entities))).repeat(counts)
             keys.append(asked * self.domains.adjacency.entities + answers)
         return np.sort(np.concatenate(keys))

@@ -84,6 +84,7 @@ def train(
         weights = run.train(time, hasty, lambda tensors: state.save(checkpoint, graph, tensors))
         if has_rules:
             state.save(checkpoint, graph, run.tensors())  # the stages after this start afresh
+        run.rest()
         tuning, measured = [tuning[0].having(weights)], measured.having(weights)
     tuning += _more_trials(trials, tuning[0], run, seed + 1, measuring.part(0.4))
 

@@ -21,6 +21,7 @@ from kgplugin_connectors.errors import Error, UsageError
 
 _WORKING, _DONE, _FAILED = range(3)
 _BEAT_SECONDS, _GRACE_SECONDS = 0.5, 3
+_LONGEST_STEP = timedelta(minutes=30)  # a rank may be shuffling or indexing many links
 _FOR_EVER = timedelta(days=24)  # the others wait while the leader validates, or mines rules
 
 
@@ -88,11 +89,16 @@ def joined(options: TrainOptions, scratch: Path) -> Iterator[Team]:
     pulse.start()
     try:
         backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
-        group = dist.new_group(backend=backend, timeout=_FOR_EVER)
-        ranks = dist.get_rank(), dist.get_world_size()
-        yield Team(device, options.host_table, *ranks, group, scratch)
+        work = dist.new_group(backend=backend, timeout=_LONGEST_STEP)
+        orders = dist.new_group(backend="gloo", timeout=_FOR_EVER)
+        ranks = (
+            dist.get_rank(),
+            dist.get_world_size(),
+            int(os.environ.get("LOCAL_WORLD_SIZE", 1)) - 1,
+        )
+        yield Team(device, options.host_table, *ranks, work, orders, scratch)
         state = _DONE
     finally:
         pulse.end(state)
-    for used in (group, beats):
+    for used in (orders, work, beats):
         dist.destroy_process_group(used)

@@ -13,14 +13,28 @@ from kgplugin.training.networks.learner import NetworkLearner
 from kgplugin.training.networks.queries import QueryLearner
 from kgplugin.training.networks.transformer import TransformerLearner
 from kgplugin.training.placement import Placement
+from kgplugin_connectors.errors import UsageError
 
 AnySettings: TypeAlias = Settings | NetworkSettings
 AnyLearner: TypeAlias = Learner | NetworkLearner
+
+_LINKS_A_RANK = 16
 
 
 def has_table(settings: AnySettings) -> bool:
     """Whether a step touches only some rows of a table of entities."""
     return isinstance(settings, Settings | QuerySettings) and "optimiser" not in settings.recipe
+
+
+def check_placement(settings: AnySettings | None, links: int, placement: Placement) -> None:
+    if (placement.size > 1 or placement.host_table) and not (settings and has_table(settings)):
+        what = "Several ranks" if placement.size > 1 else "--host-table"
+        raise UsageError(
+            f"{what} can only train a table of entities, under the default optimiser: auto, an "
+            "embedding or a query model. Choose one, or do without."
+        )
+    if placement.size > 1 and links < _LINKS_A_RANK * placement.size:
+        raise UsageError(f"A rank needs {_LINKS_A_RANK} links or more. Start fewer ranks.")
 
 
 def learner_for(

@@ -1,25 +1,32 @@
 """The memory that a training needs, and the refusal of one that cannot fit."""
 
 from dataclasses import dataclass, replace
+from itertools import islice
+from math import inf
 
 import torch
 
 from kgplugin.graph.snapshot import Snapshot
 from kgplugin.memory import GB, memory_limit
-from kgplugin.models.networks.kinds import EncodedSettings, NetworkSettings, QuerySettings
+from kgplugin.models.networks.kinds import (
+    Convolving,
+    EncodedSettings,
+    NetworkSettings,
+    QuerySettings,
+)
 from kgplugin.models.scorers import scorer_class
 from kgplugin.training.learner import Settings
-from kgplugin.training.learners import AnySettings, has_table
+from kgplugin.training.learners import AnySettings, check_placement, has_table
 from kgplugin.training.placement import Placement
 from kgplugin_connectors.errors import UsageError
 
 # Bytes, fitted to the peaks of the `scale` benchmark.
 _LIBRARIES, _RANKER = 0.7 * GB, 1.0 * GB
 _A_LINK, _A_LINK_FOR_RULES, _A_LINK_FOR_NETWORKS = 150, 150, 200
+_A_FOLLOWERS_LINK = 40
 _TABLE_COPIES, _DENSE_COPIES = 4, 9  # the roles; and with gradients and Adam's state
 _STEP_COPIES = 6
-_GPU_SHARE, _NARROWEST = 0.7, 16
-_LINKS_A_RANK = 16
+_GPU_SHARE, _NARROWEST = 0.9, 16
 
 
 @dataclass(frozen=True)
@@ -29,12 +36,13 @@ class Needs:
     graph: float  # with its indexes, and the libraries
     table: float  # of entities, with the optimiser's state
     rest: float  # other weights, and a step's work
+    follower: float = 0  # a further rank's libraries and links
 
     def on_host(self, placement: Placement) -> float:
-        """For the leader, which needs the most."""
-        on_cpu = placement.device.type == "cpu"
-        table = self.table / placement.size * (on_cpu or placement.host_table)
-        return self.graph + table + self.rest * on_cpu
+        """On the leader's machine. A GPU's table is there too, at the start and in a checkpoint."""
+        ranks, on_cpu = placement.neighbours + 1, placement.device.type == "cpu"
+        shares = self.table / placement.size + self.rest * on_cpu
+        return self.graph + placement.neighbours * self.follower + ranks * shares
 
     def on_gpu(self, placement: Placement) -> float:
         return self.table / placement.size * (not placement.host_table) + self.rest
@@ -48,16 +56,22 @@ def needs_of(settings: AnySettings | None, graph: Snapshot, has_rules: bool) -> 
     if settings is None:
         return Needs(fixed, 0, 0)
     batch, negatives, dim = 2 * settings.batch, settings.negatives, settings.dim
-    is_own = settings.recipe.get("regime") == "slcwa"
-    step = batch * negatives * (dim if is_own else 1) + (batch + negatives) * dim
+    step = batch * negatives + (batch + negatives) * dim
+    if settings.recipe.get("regime") == "slcwa":
+        step += settings.batch * negatives * dim // 3
     if isinstance(settings, NetworkSettings):
         fixed += links * _A_LINK_FOR_NETWORKS
-    if isinstance(settings, EncodedSettings):  # each layer computes every entity's vector
-        step += entities * dim * getattr(settings, "layers", 1)
+    if isinstance(settings, EncodedSettings):  # every entity's vector is computed, in each layer
+        step += entities * dim * (settings.layers if isinstance(settings, Convolving) else 1) // 3
     table = entities * dim * isinstance(settings, Settings | QuerySettings)
     others = _weights(settings, 0 if table else entities, relations)
     table *= _TABLE_COPIES if has_table(settings) else _DENSE_COPIES
-    return Needs(fixed, 4 * table, 4 * (others * _DENSE_COPIES + step * _STEP_COPIES))
+    return Needs(
+        fixed,
+        4 * table,
+        4 * (others * _DENSE_COPIES + step * _STEP_COPIES),
+        _LIBRARIES + links * _A_FOLLOWERS_LINK,
+    )
 
 
 def _weights(settings: AnySettings, entities: int, relations: int) -> int:
@@ -71,7 +85,7 @@ def _weights(settings: AnySettings, entities: int, relations: int) -> int:
 
 
 def gpu_limit(device: torch.device) -> float:
-    return _GPU_SHARE * torch.cuda.mem_get_info(device)[0]
+    return _GPU_SHARE * (torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device))
 
 
 def arranged(needs: Needs, settings: AnySettings | None, placement: Placement) -> Placement:
@@ -91,35 +105,38 @@ def refusal(
 ) -> str | None:
     """Why it cannot fit, and what would."""
     limit, needs = memory_limit(), needs_of(settings, graph, has_rules)
-    if (wanted := needs.on_host(placement)) <= limit:
+    on_gpu = gpu_limit(placement.device) if settings and placement.device.type == "cuda" else inf
+
+    def fits(needs: Needs, placement: Placement) -> bool:
+        return needs.on_host(placement) <= limit and needs.on_gpu(placement) <= on_gpu
+
+    if fits(needs, placement):
         return None
     remedies = []
     if settings:
         dims = (1 << power for power in reversed(range((settings.dim - 1).bit_length())))
-        for dim in (dim for dim in dims if dim >= _NARROWEST):
-            if needs_of(replace(settings, dim=dim), graph, has_rules).on_host(placement) <= limit:
-                remedies.append(f"--dim {dim}")
-                break
-    if settings and has_table(settings) and (room := limit - needs.graph - needs.rest) > 0:
-        remedies.append(f"{int(needs.table // room) + 1} such machines under torchrun")
-    if settings and needs_of(None, graph, True).graph <= limit:
-        remedies.append("--model rules")
-    remedy = f"It would fit with {', or '.join(remedies)}." if remedies else "Sync a smaller graph."
-    return (
-        f"This training needs about {wanted / GB:.1f} GB of memory, and there are {limit / GB:.1f} "
-        f"GB. {remedy} If more can be used, set KGPLUGIN_MEMORY."
+        smaller = (replace(settings, dim=dim) for dim in dims if dim >= _NARROWEST)
+        fitting = (s for s in smaller if fits(needs_of(s, graph, has_rules), placement))
+        remedies += [f"--dim {narrower.dim}" for narrower in islice(fitting, 1)]
+        if has_table(settings):
+            teams = (replace(placement, size=1 << power, neighbours=0) for power in range(1, 11))
+            enough = (team.size for team in teams if fits(needs, team))
+            remedies += [f"`train` on {size} such machines" for size in islice(enough, 1)]
+            remedies += ["--host-table"] * fits(needs, replace(placement, host_table=True))
+        remedies += ["--model rules"] * (needs_of(None, graph, True).graph <= limit)
+    remedy = (
+        f"It would fit with {', or '.join(remedies)}." if remedies else "No settings would fit."
     )
-
-
-def check_placement(settings: AnySettings | None, links: int, placement: Placement) -> None:
-    if (placement.size > 1 or placement.host_table) and not (settings and has_table(settings)):
-        what = "Several ranks" if placement.size > 1 else "--host-table"
-        raise UsageError(
-            f"{what} can only train a table of entities, under the default optimiser: auto, an "
-            "embedding or a query model. Choose one, or do without."
+    if (wanted := needs.on_host(placement)) <= limit:
+        return (
+            f"This training needs about {needs.on_gpu(placement) / GB:.1f} GB of the GPU, which "
+            f"can spare {on_gpu / GB:.1f} GB. {remedy} --device cpu needs none."
         )
-    if placement.size > 1 and links < _LINKS_A_RANK * placement.size:
-        raise UsageError(f"A rank needs {_LINKS_A_RANK} links or more. Start fewer ranks.")
+    return (
+        f"This training needs about {wanted / GB:.2f} GB of memory, and there are {limit / GB:.2f} "
+        f"GB. {remedy} Otherwise use a larger machine or, if more can be used here, set "
+        "KGPLUGIN_MEMORY."
+    )
 
 
 def placed(

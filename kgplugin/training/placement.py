@@ -39,6 +39,7 @@ class Placement:
     host_table: bool = False
     rank: int = 0
     size: int = 1
+    neighbours: int = 0  # other ranks on this machine
 
     def rows_for(self, entities: int) -> int:
         return -(-entities // self.size)
@@ -51,7 +52,7 @@ class Placement:
         """Counters stay on the host, which reads them in every step."""
 
         def stays(name: str, tensor: Tensor) -> bool:
-            is_counter = not (tensor.dim() and tensor.is_floating_point())
+            is_counter = not tensor.is_floating_point() or name.endswith(".step")
             return is_counter or (self.host_table and is_of_entities(name))
 
         return {name: t if stays(name, t) else t.to(self.device) for name, t in tensors.items()}

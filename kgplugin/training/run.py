@@ -33,7 +33,7 @@ from kgplugin.training.leading import Member, TeamLearner
 from kgplugin.training.learner import Learner, Settings
 from kgplugin.training.learners import AnyLearner, going_on, learner_for
 from kgplugin.training.loop import Loop, Record
-from kgplugin.training.placement import Placement, copy_of, is_of_entities
+from kgplugin.training.placement import Placement, copy_of, is_of_entities, zeros
 from kgplugin.training.team import Team
 
 Weights = Embedding | SavedNetwork
@@ -43,7 +43,7 @@ _MOST_VALIDATED_BY_PATHS, _PAIRWISE_RIVALS = 1_000, 9
 _VALIDATION_PRODUCTS = 5e10  # bounds validation on large graphs: links * entities * dim
 _VALIDATION_PRODUCTS_A_SECOND = 4e8  # of --time
 _LINKS_A_QUERY = 8  # for each shape, when a model is validated on queries too
-_SERVING_SHARE = 0.15  # of the steps, taken again with the links held out
+SERVING_SHARE = 0.15  # of the steps, taken again with the links held out
 _HELD_OUT_REPEATS = 3
 _FOCUS_SHARE, _MOST_FOCUS_REPEATS = 0.1, 8
 
@@ -132,6 +132,12 @@ class Run:
     def tensors(self) -> dict[str, Floats]:
         return {name: on_host(tensor) for name, tensor in self._learner.tensors.items()}
 
+    def rest(self) -> None:
+        """Frees two of the four tables. `learn_held_out` fills them again from the one kept."""
+        for name, table in () if self._leader else self._learner.tensors.items():
+            if is_of_entities(name) and name.startswith(("current", "average")) and table.is_cpu:
+                table.set_(zeros(*table.shape))  # which takes no memory until it is written
+
     def again(self, links: Ints, budget: Budget) -> Weights:
         """From the start, for as many steps, on other links."""
         learner = self.new_learner(links, {})
@@ -141,7 +147,7 @@ class Run:
         """Goes on from the kept weights, which stay as they are, with the held-out links added."""
         links = np.concatenate([self.splits.train, *[held_out] * _HELD_OUT_REPEATS])
         final = self.new_learner(links, {}, self._learner)
-        steps = max(final.steps_per_epoch, round(_SERVING_SHARE * self.record.steps))
+        steps = max(final.steps_per_epoch, round(SERVING_SHARE * self.record.steps))
         return self._run(final, "Learning the links held out", steps, budget)
 
     def card(self) -> dict[str, Any]:

@@ -46,9 +46,8 @@ def has_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
-def in_bfloat16(device: torch.device, wanted: bool = True) -> AbstractContextManager[Any]:
-    is_used = wanted and has_bfloat16(device)
-    return torch.autocast(device.type, torch.bfloat16) if is_used else nullcontext()
+def in_bfloat16(device: torch.device, wanted: bool) -> AbstractContextManager[Any]:
+    return torch.autocast(device.type, torch.bfloat16) if wanted else nullcontext()
 
 
 def gradients(

@@ -22,10 +22,11 @@ _SHORT_ORDER = 64  # bytes; a longer one takes a second message
 
 
 class LostRankError(Error):
-    def __init__(self) -> None:
+    def __init__(self, cause: Exception | None = None) -> None:
+        seen = f" ({str(cause).strip().splitlines()[0][:300]})" if str(cause or "").strip() else ""
         super().__init__(
-            "Another rank has failed, or cannot be reached. See its log. To go on from the last "
-            "checkpoint, start again with --resume, on any number of ranks."
+            f"Another rank has failed, or cannot be reached{seen}. See its log. To go on from the "
+            "last checkpoint, start again with --resume, on any number of ranks."
         )
 
 
@@ -42,15 +43,16 @@ class _Route:
 class Team(Placement):
     """Every rank must call the same methods in the same order. Rank 0 leads."""
 
-    group: Any = None
+    work: Any = None  # process groups
+    orders: Any = None
     scratch: Path | None = None  # where the leader puts whole tables
     _last: _Route | None = None
 
-    def _together(self, collective: Callable[..., Any], *arguments: Any) -> None:
+    def _together(self, collective: Callable[..., Any], *arguments: Any, group: Any = None) -> None:
         try:
-            collective(*arguments, group=self.group)
+            collective(*arguments, group=group or self.work)
         except RuntimeError as error:
-            raise LostRankError from error
+            raise LostRankError(error) from error
 
     def _swapped(self, rows: Tensor, giving: list[int], getting: list[int]) -> Tensor:
         got = rows.new_empty(sum(getting), *rows.shape[1:])
@@ -119,7 +121,9 @@ class Team(Placement):
 
     def _leaders_bytes(self, own: bytes, length: int) -> bytes:
         content = bytearray(own[:length].ljust(length))
-        self.leaders(torch.frombuffer(content, dtype=torch.uint8))
+        self._together(
+            dist.broadcast, torch.frombuffer(content, dtype=torch.uint8), 0, group=self.orders
+        )
         return bytes(content)
 
     def gathered(self, table: Tensor, entities: int) -> Tensor:

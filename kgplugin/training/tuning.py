@@ -143,6 +143,7 @@ class Tuner:
         try:
             options = train_options(values, self._options.device)
             settings = choose_for(options, graph, len(self._splits.train))
+            placement = placed(settings, graph, False, placement_of(options))
         except UsageError as error:
             return Outcome(values, None, None, 0, 0, str(error))
 
@@ -152,7 +153,6 @@ class Tuner:
                 on_round(rounds[0], record.curve[-1][1])
             self._on_progress(replace(progress, stage=f"Trying {options.model}"))
 
-        placement = placed(settings, graph, False, placement_of(options))
         run = Run(graph, self._splits, [], settings, placement, watch)
         try:
             run.start({}, record, budget.left if budget.limited else None)

@@ -28,6 +28,7 @@ from kgplugin.training.indexing import reindexed
 from kgplugin.training.learner import Learner, Settings
 from kgplugin.training.loop import Loop, Record
 from kgplugin.training.mining.job import mine_all_paths
+from kgplugin.training.needs import placed
 from kgplugin.training.settings import placement_of
 
 _MOST_CHANGED = 0.25  # of the links at the last full training
@@ -155,6 +156,7 @@ class Update:
     def _embedding(self, before: Embedding, links: Ints, new: Bools, budget: Budget) -> Embedding:
         """Repeating the new links makes their entities too popular, so ordinary batches follow."""
         settings = Settings(**self._old.card["settings"])
+        placement = placed(settings, self._graph, False, placement_of(self.options))
         tensors = Learner.initial(settings, len(before.entities), len(before.relations))
         tables = {
             "entity": (before.entity_table, before.entities),
@@ -163,7 +165,6 @@ class Update:
         for name, (table, met) in tables.items():
             for role in ("current", "average", "kept"):
                 np.copyto(tensors[f"{role}.{name}"].numpy(), table, where=met[:, None])
-        placement = placement_of(self.options)
         tensors = placement.placed(tensors)
         whole = Learner(settings, links, tensors, None, placement)
         if new.any():
@@ -206,7 +207,7 @@ class Update:
             "updated": {"added": self.added, "removed": self.removed},
             "drift": self._drift,
         }
-        card.pop("index", None)
+        card = {key: value for key, value in card.items() if key not in ("index", "ranks")}
         card |= {"index": learnt.index.card()} if learnt.index else {}
         if rules := learnt.rules:
             card["rules"] = {

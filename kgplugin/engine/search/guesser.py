@@ -75,7 +75,7 @@ class Guesser:
     def estimates(self, link: Link, side: int, source: Ints) -> Floats:
         """For one source and every entity. They serve to choose candidates, and never as scores."""
         directed = self.run.pairs(link).directed
-        self._spend(link, len(directed))
+        self._spend(link, len(directed) * max(1, self.run.terms.entities // self.scanned))
         rows: list[Floats] = [self.model.probabilities(source, d ^ side)[0] for d in directed]
         return reduce(np.maximum, rows)
 

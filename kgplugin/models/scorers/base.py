@@ -199,5 +199,6 @@ def scorer_class(kind: str) -> type[Scorer]:
             ) from error
     if kind not in SCORERS:
         own = "If it is your own, import its module first, or install it with an entry point."
-        raise UsageError(f"There is no scorer {kind!r}. {suggestion(kind, SCORERS, '')} {own}")
+        remedy = suggestion(kind, SCORERS, "`kgplugin models --kinds` lists them.")
+        raise UsageError(f"There is no scorer {kind!r}. {remedy} {own}")
     return SCORERS[kind]

@@ -34,7 +34,7 @@ def on_host(array: Array) -> Floats:
 
 
 def sent(array: Array, device: Any) -> "Tensor":
-    """To a device, without waiting for the work that is queued there."""
+    """To a device, without asking it to finish its queued work first."""
     moved: Tensor = torch.as_tensor(array).to(device, non_blocking=device.type != "cpu")
     return moved
 

@@ -26,7 +26,7 @@ from kgplugin.training.networks.learner import NetworkLearner
 from kgplugin.training.optimiser import RowAdagrad
 from kgplugin.training.placement import copy_of, zeros
 from kgplugin.training.sampling import SharedNegatives
-from kgplugin.training.softmax import in_bfloat16
+from kgplugin.training.softmax import has_bfloat16, in_bfloat16
 
 _TURNS = ["1p", "2p", "2i", "1p", "3i", "3p", "1p", "2i"]
 _NEGATIONS = ["2in", "3in", "inp", "pin", "pni"]  # one after each round of turns
@@ -123,7 +123,7 @@ class QueryLearner(NetworkLearner):
             read.append((entities, lookup(entities.copy()).requires_grad_()))
             return read[-1][1]
 
-        with in_bfloat16(self.placement.device):
+        with in_bfloat16(self.placement.device, has_bfloat16(self.placement.device)):
             queries = self._embedded(asked, rows)
         keys = network.keys(rows(np.append(batch.answers, batch.candidates)))
         own = network.logits(queries, keys[: len(queries)], paired=True)
