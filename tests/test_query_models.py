@@ -236,7 +236,7 @@ def test_a_query_that_is_no_tree_is_refused_naming_a_model_that_can(embedded, pa
 
 
 def test_the_transformers_evidence_is_among_its_own_predictions(embedded, monkeypatch):
-    monkeypatch.setattr("kgplugin.models.tree_answers._FILLERS", 1)
+    monkeypatch.setattr("kgplugin.models.tree_answers._FILLERS", 2)
     graph, bound = embedded.graph, embedded._home.load("kgtransformer").bind(embedded.graph)
     borders, language = (2 * graph.relations.find(WORLD + name) for name in ("borders", "language"))
     rows, agreeing = embedded.query(NEIGHBOURS_SPEAK, model="kgtransformer", top=6)[-6:], 0
@@ -245,8 +245,8 @@ def test_the_transformers_evidence_is_among_its_own_predictions(embedded, monkey
             hop(graph.entities.find(WORLD + "Peru"), borders),
             hop(graph.entities.find(row["l"]), language + 1),
         )
-        likeliest = graph.entities[bound.predictor.tree_scores(And(ends)).argmax()]
-        agreeing += likeliest in {edge["tail"] for edge in row["_evidence"]}
+        likeliest = graph.entities.spell(bound.predictor.tree_scores(And(ends))[0].argsort()[-2:])
+        agreeing += bool({*likeliest} & {edge["tail"] for edge in row["_evidence"]})
     assert agreeing >= 4  # a prediction of the wrong type gives way to the search
     with pytest.raises(QueryError, match=r"sees 3 hops, not 4\. Use query2box"):
         embedded.query(

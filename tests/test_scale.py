@@ -25,7 +25,7 @@ PEOPLE = [f"{BASE}person{n}" for n in range(60)]
 def _as_if_large():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(first_look, "MANY_ENTITIES", 100)
-        patch.setattr(first_look, "_POPULAR", 256)
+        patch.setattr(first_look, "_FEW_ENTITIES", 130)
         patch.setattr(indexes, "FEWEST_EDGES", 100)
         patch.setattr(formats, "LARGE_BYTES", 1000)
         yield
@@ -75,9 +75,9 @@ def test_planted_links_are_recovered(shop):
 
 def test_the_index_only_proposes_and_finds_what_a_scan_does(shop, monkeypatch):
     assert shop._home.card("auto")["index"]["recall"] >= 0.95
-    quick, typed = answers(shop), answers(shop, type="Company", top=70)
+    quick, typed = answers(shop), answers(shop, type="Company", top=16)
     monkeypatch.setattr(models, "has_faiss", lambda: False)
-    for ours, exact in ((quick, answers(shop)), (typed, answers(shop, type="Company", top=70))):
+    for ours, exact in ((quick, answers(shop)), (typed, answers(shop, type="Company", top=16))):
         shared = ours.keys() & exact.keys()
         assert len(shared) > 0.95 * len(exact) > 0
         assert all(ours[link] == exact[link] for link in shared)

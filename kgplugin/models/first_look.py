@@ -4,7 +4,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from kgplugin.arrays import Bools, Floats, Ints, chunks, top_columns
+from kgplugin.arrays import Bools, Floats, Ints, top_columns
 from kgplugin.compiled import compiled
 from kgplugin.graph.domains import Domains
 from kgplugin.graph.neighbours import Neighbours
@@ -18,7 +18,8 @@ MANY_ENTITIES = 100_000  # from here on, a question does not look at them all if
 _MORE_AN_ANSWER, _MOST_MORE = 0.2, 400  # a question that has many answers misses more
 _IN_CACHE = 1 << 20  # values of a table that is quick to scan as it is
 _FEW_QUESTIONS = 12  # for more, a matrix product is faster than the coarse scan
-_POPULAR, _FEW_ALLOWED = 4096, 1 / 16  # entities; of all
+_FEW_ENTITIES = 4096
+_SCORES_A_SCAN = 1 << 25  # a product with a large table pays only for many questions
 _SPARE = 4  # candidates from the index for each answer wanted
 _UNSCORED = np.float32(-1e4)
 _ALL = np.empty((1, 0), np.int64)
@@ -133,7 +134,7 @@ class FirstLook:
 
     def _popular_few(self, directed: int) -> tuple[Floats, Ints]:
         scores = self._popularity(directed)[None]
-        columns = np.sort(top_columns(scores, _POPULAR))
+        columns = np.sort(top_columns(scores, _FEW_ENTITIES))
         return scores[:, columns[0]], columns
 
     def scores(self, entities: Ints, directed: int) -> Floats:
@@ -146,7 +147,8 @@ class FirstLook:
             scores = self.embedding.scores(entities, np.full(len(entities), directed))
         if len(self.unmet):
             scores[:, self.unmet] = _UNSCORED
-            scores[~self.embedding.entities[entities]] = self._popularity(directed)
+        if (is_new := ~self.embedding.entities[entities]).any():
+            scores[is_new] = self._popularity(directed)
         return scores
 
     def best(
@@ -156,55 +158,55 @@ class FirstLook:
         allowed: Bools,
         least: int,
         scores: Floats | None = None,
+        chosen: bool = False,
     ) -> tuple[Ints, Ints]:
         """At least that many new answers to each question, if it has them: how many, and which.
 
-        `scores` are these questions', for a caller that has them anyway.
+        `scores` are these questions', for a caller that has them anyway. If the caller has
+        `chosen` among the entities that fit, the index was not measured for them.
         """
         if scores is not None:
             return _highest(self._graph, scores, _ALL, entities, directed, allowed, least)
-        if (few := self._narrowed(entities, directed, least)) is None:
-            return self.exactly(entities, directed, allowed, least)
+        if (few := self._narrowed(entities, directed, allowed, least, chosen)) is None:
+            return self._scanned(entities, directed, allowed, least)
         counts, answers = _highest(self._graph, *few, entities, directed, allowed, least)
-        failed = (counts < least) | (
-            2 * self._adjacency.counts(entities, directed) > few[1].shape[1]
-        )
+        failed = counts < least
+        failed |= 2 * self._adjacency.counts(entities, directed) > few[1].shape[1]
+        if failed.any() and np.isin(np.flatnonzero(allowed), few[1][0], kind="table").all():
+            failed[:] = False  # there are no others
         if self.embedding and self.embeds(directed):
             failed |= ~self.embedding.entities[entities]
         if not failed.any():
             return counts, answers
-        again, is_sound = self.exactly(entities[failed], directed, allowed, least), ~failed
+        again, is_sound = self._scanned(entities[failed], directed, allowed, least), ~failed
         sound = answers[is_sound.repeat(counts)]
         counts[failed] = again[0]
         answers = np.empty(counts.sum(), np.int64)
         answers[is_sound.repeat(counts)], answers[failed.repeat(counts)] = sound, again[1]
         return counts, answers
 
-    def _narrowed(self, entities: Ints, directed: int, least: int) -> tuple[Floats, Ints] | None:
+    def _narrowed(
+        self, entities: Ints, directed: int, allowed: Bools, least: int, chosen: bool
+    ) -> tuple[Floats, Ints] | None:
         """Scores of a few likely answers, and those."""
-        if not self.embeds(directed):
+        if self.embedding is None or not self.embeds(directed):
             return self._most_popular(directed) if self._graph.entities >= MANY_ENTITIES else None
-        if not (self.embedding and self.index and _SPARE * least <= _POPULAR):
+        if not self.index or _SPARE * least > _FEW_ENTITIES:
             return None
-        queries = self._queries(entities, directed)
-        columns = self.index.candidates(queries, max(self.index.width, _SPARE * least))
-        columns[~self.embedding.entities[columns]] = -1
+        queries, allowed = self._queries(entities, directed), allowed & self.embedding.entities
+        if np.count_nonzero(allowed) <= _FEW_ENTITIES:
+            columns = np.tile(np.append(np.flatnonzero(allowed), -1), (len(entities), 1))
+        else:
+            count = max(self.index.width, _SPARE * least)
+            columns = self.index.candidates(queries, count, allowed, chosen)
         return _products(self.embedding.entity_table, queries, columns), columns
 
-    def exactly(
+    def _scanned(
         self, entities: Ints, directed: int, allowed: Bools, least: int
     ) -> tuple[Ints, Ints]:
-        """As `best`, from all the entities that are allowed."""
-        embedding, columns, parts = self.embedding, _ALL, [(entities[:0], entities[:0])]
-        is_narrow = self.index and np.count_nonzero(allowed) < _FEW_ALLOWED * len(allowed)
-        if is_narrow and embedding and self.embeds(directed) and not len(self.unmet):
-            columns = np.flatnonzero(allowed)[None]
-        for chunk in chunks(len(entities), columns.size or len(allowed)):
-            asking = entities[chunk]
-            if embedding and columns.size:
-                scores = dot(self._queries(asking, directed), embedding.entity_table[columns[0]])
-            else:
-                scores = self.scores(asking, directed)
-            parts.append(_highest(self._graph, scores, columns, asking, directed, allowed, least))
+        size, parts = max(1, _SCORES_A_SCAN // len(allowed)), [(entities[:0], entities[:0])]
+        for start in range(0, len(entities), size):
+            asking = entities[start : start + size]
+            parts.append(self.best(asking, directed, allowed, least, self.scores(asking, directed)))
         counts, answers = map(np.concatenate, zip(*parts, strict=True))
         return counts, answers

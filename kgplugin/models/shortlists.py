@@ -51,7 +51,9 @@ class Shortlister:
         allowed = rules.domains.fits(directed ^ 1) & self.entities
         allowed = allowed if among is None else allowed & among
         least = min(least, len(allowed))
-        counts, answers = self.first_look.best(entities, directed, allowed, least, first)
+        counts, answers = self.first_look.best(
+            entities, directed, allowed, least, first, among is not None
+        )
         given = np.append(0, counts.cumsum()), answers
         met = self.embedding.entities[entities] if self.embedding else 0
         proposals = counts * (2 - met)

@@ -15,8 +15,8 @@ from kgplugin.models.nearest import NearestIndex, has_faiss
 from kgplugin.models.trained import Learnt
 
 TOP = 10
-_WANTED, _LEAST = 0.97, 0.95
-_QUESTIONS, _A_RELATION = 256, 8
+_WANTED, _LEAST = 0.98, 0.95
+_QUESTIONS, _A_RELATION, _SHAPING = 256, 8, 20_000
 _ROWS_A_CANDIDATE = 200  # that can be scanned in the time that one is kept and scored again
 _PROBED_SHARES, _WIDTHS = (
     (1 / 128, 1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1),
@@ -68,7 +68,11 @@ def build_index(
     if not (embedding and is_indexed(embedding) and has_faiss()):
         return None
     rng, look = np.random.default_rng([seed, 3]), FirstLook(domains, graph, embedding)
-    index = NearestIndex.of_table(embedding.entity_table, rng)
+    directed, asking = np.divmod(rng.choice(domains.adjacency.questions, _SHAPING), graph.entities)
+    queries = embedding.scorer.query(
+        embedding.entity_table[asking], embedding.relation_table[directed]
+    )
+    index = NearestIndex.of_table(embedding.entity_table, queries, rng)
     choosing, checking = (Recall.drawn(look, domains, rng) for _ in range(2))
     exact, rows = choosing.found(None), len(embedding.entities)
     for share, width in sorted(

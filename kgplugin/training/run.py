@@ -136,7 +136,7 @@ class Run:
         """Frees two of the four tables. `learn_held_out` fills them again from the one kept."""
         for name, table in () if self._leader else self._learner.tensors.items():
             if is_of_entities(name) and name.startswith(("current", "average")) and table.is_cpu:
-                table.set_(zeros(*table.shape))  # which takes no memory until it is written
+                table.data = zeros(*table.shape)  # which takes no memory until it is written
 
     def again(self, links: Ints, budget: Budget) -> Weights:
         """From the start, for as many steps, on other links."""

@@ -36,6 +36,7 @@ OUR_LINKS = values.NAMESPACE + "link:"
 
 _OUR_GRAPH = rf' <{values.NAMESPACE}[^ "]*> \.\n$'
 _QUAD = r'^\S+ \S+ .+?(?: (?P<graph><[^ "]*>|_:[^ "]*))? \.\n$'
+_PLAIN_IRI = r"^https?://[a-z0-9.-]+/[\w.~(),:/-]*(#[\w.~-]*)?$"
 _GRAPH_NAME = r' (<[^ "]*>|_:[^ "]*) \.\n$'
 
 
@@ -120,7 +121,8 @@ class StatementReader:
         blank = pc.starts_with(terms, "_")
         ids = pc.if_else(blank, terms, pc.utf8_slice_codeunits(terms, 1, -1))
         if check_iris:
-            for iri in pc.unique(ids.filter(pc.invert(blank))).to_pylist():
+            is_valid = pc.or_(blank, pc.match_substring_regex(ids, _PLAIN_IRI))
+            for iri in pc.unique(ids.filter(pc.invert(is_valid))).to_pylist():
                 ox.NamedNode(iri)
         if self._scope is None or not blank.true_count:
             return ids

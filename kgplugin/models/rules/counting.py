@@ -14,7 +14,7 @@ _MOST_RULES = 4_000_000  # 16 bytes each
 _RULES_A_HEAD, _RULES_A_MEMBER = 24, 6
 _MOST_FIRINGS = 20_000  # of one head's rules, besides those that its support accounts for
 _MOST_COUNTED, _COUNTED_A_SECOND = 2e9, 2e8
-_HEADS_A_TASK = 4_000
+_HEADS_A_TASK, _MOST_TASKS = 4_000, 64
 
 
 @compiled()
@@ -53,6 +53,8 @@ def mine_constants(graph: Neighbours, relations: int, seconds: float = math.inf)
     heads = usable[graph.directed[usable] < 2 * relations]
     quotas = _RULES_A_HEAD + _RULES_A_MEMBER * sizes[heads]
     quotas = (quotas * min(1, _MOST_RULES / max(1, quotas.sum()))).astype(np.int64)
+    heads, quotas = heads[quotas > 0], quotas[quotas > 0]
+    size = max(_HEADS_A_TASK, len(heads) // _MOST_TASKS)  # each task clears a count for every group
     # An entity costs the square of its links, so the widest are left out until the rest fit.
     counted = min(_MOST_COUNTED, _COUNTED_A_SECOND * (seconds + 0.1))
     degrees = np.sort(np.diff(graph.starts[graph.groups[: graph.entities + 1]]))
@@ -60,10 +62,10 @@ def mine_constants(graph: Neighbours, relations: int, seconds: float = math.inf)
     widest = degrees[affordable] - 1 if affordable < len(degrees) else degrees[-1]
 
     def mine(start: int) -> Codes:
-        part = slice(start, start + _HEADS_A_TASK)
+        part = slice(start, start + size)
         return _best_bodies(graph, heads[part], quotas[part], int(widest))
 
-    rules = np.concatenate(list(in_threads(mine, range(0, len(heads) + 1, _HEADS_A_TASK))))
+    rules = np.concatenate(list(in_threads(mine, range(0, len(heads) + 1, size))))
     numbers = np.empty(len(sizes), np.int32)
     numbers[usable] = np.arange(len(usable))
     atoms = np.stack([nodes[usable], graph.directed[usable], sizes[usable]], 1).astype(np.int32)

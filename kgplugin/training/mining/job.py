@@ -10,7 +10,7 @@ from kgplugin.models.rules.paths import PathRules
 from kgplugin.progress import OnProgress, Progress
 from kgplugin.threads import CORES, in_threads
 from kgplugin.training.budget import Budget
-from kgplugin.training.mining.paths import mine_paths
+from kgplugin.training.mining.paths import PLENTY, mine_paths
 
 _LEAST_EFFORT, _MOST_EFFORT = 0.002, 12
 _FIRST_GUESS = 0.02  # seconds for a unit: an effort of 1 on the root of a relation's size
@@ -28,7 +28,7 @@ def mine_all_paths(
     """Without a limit a relation's effort is its `attention`; with one, it follows the clock."""
     links = links[np.argsort(links[:, 1], kind="stable")]
     bounds = links[:, 1].searchsorted(np.arange(len(attention) + 1))
-    sizes = np.sqrt(np.diff(bounds))
+    sizes = np.sqrt(np.diff(bounds).clip(max=PLENTY))
     order = np.random.default_rng(seed).permutation(np.flatnonzero(sizes))
     waiting = (sizes * attention)[order][::-1].cumsum()[::-1]
     spent = [(_FIRST_GUESS * _GUESS_UNITS, _GUESS_UNITS)]

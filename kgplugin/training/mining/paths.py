@@ -20,6 +20,7 @@ from kgplugin.training.mining.discovery import discover
 
 # At an effort of 1. The samples are in multiples of the root of the relation's size.
 _PAIRS, _ASKED_TO_WEIGH = 20, 15
+PLENTY = 200_000  # links; a larger relation gets no larger samples
 _BODIES, _RULES = 1500, 1000
 _WORK, _MOST_WORK = 7_000, 25_000  # steps that the rules may take for an average question
 # Ever more questions are put to ever fewer rules: the sample, and the room left beyond the limits.
@@ -105,7 +106,7 @@ def mine_paths(
 ) -> PathRules:
     """The rules for a relation with these (head, tail) pairs. Time grows with `effort`."""
     rng, walk, scale = np.random.default_rng([seed, relation]), new_walk(graph), np.sqrt(effort)
-    root, askers = scale * np.sqrt(len(pairs)), [distinct(ends) for ends in pairs.T]
+    root, askers = scale * np.sqrt(min(len(pairs), PLENTY)), [distinct(ends) for ends in pairs.T]
     sample = rng.permutation(pairs)[: int(_PAIRS * scale * root) + LEAST_SUPPORT]
     bodies, seen = discover(graph, sample, relations, int(rng.integers(2**31)))
     seen[(bodies[:, 0] == 2 * relation) & (bodies[:, 1] < 0)] = 0  # the link itself
