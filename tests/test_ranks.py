@@ -72,7 +72,10 @@ def test_a_step_of_three_ranks_is_one_step_with_the_sum_of_their_gradients(world
     )
     contests.start_epoch(rng)
     update, each = alone._update, []
-    alone._update = lambda *touched: each.append(touched)
+    alone.placement.fetch = lambda table, ids: table[ids].bfloat16().float()  # as on the wire
+    alone._update = lambda own, shared: each.append(
+        ((own[0], own[1].bfloat16().float(), own[2]), shared)
+    )
     for rank in range(3):
         rng, batch = np.random.default_rng([0, 0, rank + 1]), links[batches[rank]]
         alone.step(batch, contests.draw(batch, rng), rng)

@@ -15,6 +15,7 @@ import torch
 import torch.distributed as dist
 
 from kgplugin.options import RankOptions, TrainOptions, check
+from kgplugin.training.scheduling import on_cores, polite_threads, share_of_cores
 from kgplugin.training.settings import device_of
 from kgplugin.training.team import LostRankError, Team
 from kgplugin_connectors.errors import Error, UsageError
@@ -89,14 +90,13 @@ def joined(options: TrainOptions, scratch: Path) -> Iterator[Team]:
     pulse.start()
     try:
         backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
-        work = dist.new_group(backend=backend, timeout=_LONGEST_STEP)
-        orders = dist.new_group(backend="gloo", timeout=_FOR_EVER)
-        ranks = (
-            dist.get_rank(),
-            dist.get_world_size(),
-            int(os.environ.get("LOCAL_WORLD_SIZE", 1)) - 1,
-        )
-        yield Team(device, options.host_table, *ranks, work, orders, scratch)
+        here = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        cores = share_of_cores(int(os.environ.get("LOCAL_RANK", 0)), here)
+        with on_cores(cores), polite_threads():
+            work = dist.new_group(backend=backend, timeout=_LONGEST_STEP)
+            orders = dist.new_group(backend="gloo", timeout=_FOR_EVER)
+        ranks = dist.get_rank(), dist.get_world_size(), here - 1
+        yield Team(device, options.host_table, *ranks, work, orders, scratch, cores)
         state = _DONE
     finally:
         pulse.end(state)

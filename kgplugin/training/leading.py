@@ -17,6 +17,7 @@ from kgplugin.arrays import Ints
 from kgplugin.models.predictor import Predictor
 from kgplugin.training.learners import AnyLearner, AnySettings, going_on, learner_for
 from kgplugin.training.placement import is_of_entities
+from kgplugin.training.scheduling import on_cores
 from kgplugin.training.settings import settings_of
 from kgplugin.training.team import Team
 
@@ -29,8 +30,11 @@ class Member:
         self._steps: Iterator[int] = iter(())
 
     def order(self, name: str, *arguments: Any, **own: Any) -> Any:
-        name, *given = self.team.told([name, *arguments])
-        return getattr(self, f"_do_{name}")(*given, **own)
+        return self._carry_out(self.team.told([name, *arguments]), **own)
+
+    def _carry_out(self, order: list[Any], **own: Any) -> Any:
+        with on_cores(self.team.cores):
+            return getattr(self, f"_do_{order[0]}")(*order[1:], **own)
 
     def follow(self) -> int:
         """Until the leader is done. Gives the number of steps taken."""
@@ -39,7 +43,7 @@ class Member:
         before = signal.signal(signal.SIGINT, signal.SIG_IGN) if in_main else None
         try:
             while order := self.team.told():
-                getattr(self, f"_do_{order[0]}")(*order[1:])
+                self._carry_out(order)
                 steps += order[0] == "step"
         finally:
             if in_main:

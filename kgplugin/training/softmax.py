@@ -15,6 +15,7 @@ from kgplugin.models.scorers.vectors import sent
 from kgplugin.training import kernels
 
 DRAWS = 16
+_IN_CACHE, _FEWEST_A_PART = 1 << 18, 128  # scores and queries of a thread at a time
 _MOST_PARTS = 16  # each part keeps its own copy of the candidates' gradient
 
 
@@ -103,7 +104,7 @@ def sampled_gradients(
     losses = np.empty(len(queries), np.float32)
     phases = rng.random(len(queries), np.float32)
     factors = (queries.bfloat16(), candidates.bfloat16()) if bfloat16 else (queries, candidates)
-    for chunk in chunks(len(queries), width):
+    for chunk in chunks(len(queries), width, parts * max(_FEWEST_A_PART, _IN_CACHE // width)):
         bounds = np.arange(parts + 1) * (chunk.stop - chunk.start) // parts
         bounds[1:-1] += (chunk.start + bounds[1:-1]) % 2  # a pair of queries stays on one thread
         kernels.softmax_rows(

@@ -18,6 +18,7 @@ from kgplugin.models.scorers.vectors import beside, sent
 from kgplugin.training.placement import Placement, Touched
 from kgplugin_connectors.errors import Error
 
+_ON_THE_WIRE = torch.bfloat16  # a step's rows and gradients; the tables keep every digit
 _SHORT_ORDER = 64  # bytes; a longer one takes a second message
 
 
@@ -46,6 +47,7 @@ class Team(Placement):
     work: Any = None  # process groups
     orders: Any = None
     scratch: Path | None = None  # where the leader puts whole tables
+    cores: Sequence[int] = ()  # its own, while it works with the others
     _last: _Route | None = None
 
     def _together(self, collective: Callable[..., Any], *arguments: Any, group: Any = None) -> None:
@@ -72,9 +74,9 @@ class Team(Placement):
     def fetch(self, table: Tensor, entities: Ints) -> Tensor:
         route, places = self._route(entities), np.empty_like(entities)
         places[route.order] = np.arange(len(entities))
-        own = super().fetch(table, route.rows)
+        own = super().fetch(table, route.rows).to(_ON_THE_WIRE)
         rows: Tensor = taken(self._swapped(own, route.received, route.sent), places)
-        return rows
+        return rows.float()
 
     def lookup(self, table: Tensor, needed: Sequence[Ints]) -> Callable[[Ints], Tensor]:
         """All at once, since the ranks' steps may have different parts."""
@@ -88,9 +90,9 @@ class Team(Placement):
         uses[: len(first_uses)] = first_uses
         gradients, counts = (
             self._swapped(taken(part, route.order), route.sent, route.received)
-            for part in (gradients, torch.from_numpy(uses))
+            for part in (gradients.to(_ON_THE_WIRE), torch.from_numpy(uses))
         )
-        return route.rows, beside(table, gradients), counts.numpy()
+        return route.rows, beside(table, gradients).float(), counts.numpy()
 
     def pooled(self, table: Tensor, touched: Touched) -> Touched:
         rows, gradients, uses = touched
