@@ -14,7 +14,7 @@ from kgplugin.training import softmax, step
 from kgplugin.training.contests import Contests
 from kgplugin.training.learner import Learner
 from kgplugin.training.optimiser import RowAdagrad
-from kgplugin.training.sampling import SharedNegatives
+from kgplugin.training.sampling import SharedNegatives, places_in
 from kgplugin.training.settings import choose
 from kgplugin.training.softmax import Choice, exact_gradients, sampled_gradients
 
@@ -175,3 +175,9 @@ def test_negatives_are_distinct_and_their_bias_undoes_the_sampling():
         assert len(set(entities)) == 20
         weights[entities] += np.exp(bias)
     assert weights[4:] / 20_000 == pytest.approx(1, abs=0.1)
+
+
+@given(st.lists(st.integers(0, 30)), st.lists(st.integers(-1, 31)))
+def test_places_are_those_of_searchsorted(values, keys):
+    ordered, keys = np.sort(np.array(values, np.int64)), np.array(keys, np.int64)
+    assert places_in(ordered, keys).tolist() == ordered.searchsorted(keys).tolist()

@@ -8,7 +8,7 @@ import numpy as np
 from kgplugin.arrays import Bools, Doubles, Floats, Ints, distinct, matches
 from kgplugin.graph.adjacency import Adjacency, both_directions, links_of
 from kgplugin.training.recipe import Recipe
-from kgplugin.training.sampling import SharedNegatives
+from kgplugin.training.sampling import SharedNegatives, places_in
 from kgplugin.training.softmax import Choice
 
 _NOBODY = np.empty(0, np.int64)
@@ -35,7 +35,7 @@ def against_shared(links: Ints, candidates: Ints, bias: Floats) -> Contest:
     A question's own entity is its decoy: seldom sampled, yet most formulas rank it high.
     """
     ends, own = links[:, ::2].ravel(), np.arange(2 * len(links))
-    slots = np.searchsorted(candidates, ends)
+    slots = places_in(candidates, ends)
     slots = np.where(candidates.take(slots, mode="clip") == ends, slots, -1)
     decoys, repeats = np.where(ends == ends[own ^ 1], -1, own), np.stack([slots[own ^ 1], slots], 1)
     return Contest(

@@ -128,7 +128,7 @@ class Learner:
             contests.start_epoch(rng)
             for number in range(start, self.steps_per_epoch):
                 rng = np.random.default_rng([settings.seed, epoch, placement.turn(number) + 1])
-                links = self.links[batches[placement.turn(number)]]
+                links = self.links.take(batches[placement.turn(number)], axis=0)
                 self.step(links, contests.draw(links, rng), rng)
                 yield sum(map(len, batches[number * size : (number + 1) * size]))
             epoch, start = epoch + 1, 0

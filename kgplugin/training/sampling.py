@@ -2,9 +2,22 @@
 
 import numpy as np
 
-from kgplugin.arrays import Floats, Ints
+from kgplugin.arrays import Doubles, Floats, Ints
+from kgplugin.compiled import compiled
 
 _DEGREE_POWER = 0.5
+
+
+@compiled()
+def places_in(ordered: Ints | Doubles, keys: Ints | Doubles) -> Ints:
+    """`searchsorted`, with all keys descending together, so that none waits for a branch."""
+    places, size = np.zeros(len(keys), np.int64), len(ordered)
+    while size:
+        half = size // 2
+        for n in range(len(keys)):
+            places[n] += (size - half) * (ordered[places[n] + half] < keys[n])
+        size = half
+    return places
 
 
 class SharedNegatives:
@@ -32,8 +45,6 @@ class SharedNegatives:
 
     def draw(self, rng: np.random.Generator) -> tuple[Ints, Floats]:
         """Sorted entities, and minus the log of each one's chance."""
-        positions = np.searchsorted(
-            self._ends, rng.uniform(1e-6, 1 - 1e-6) + np.arange(self._count)
-        )
+        positions = places_in(self._ends, rng.uniform(1e-6, 1 - 1e-6) + np.arange(self._count))
         positions = positions[np.argsort(self._entities[positions])]
         return self._entities[positions], self._bias[positions]
