@@ -169,15 +169,15 @@ def nearest(bench):
     yield time_row("The same; a scan of 8-bit weights", ours, coarse)
 
 
-def team(bench):
+def team(bench, dim):
     found = []
     for ranks in (2, 1):
-        options = "--model", "complex", "--name", "team", "--dim", 256, "--epochs", 8
+        options = "--model", "complex", "--name", "team", "--dim", dim, "--epochs", 8
         rate = torchrun(ranks, bench.workspace.path, *options)["triples_per_second"]
         found.append((rate, bench.workspace.evaluate("team")["mrr"]))
     (two, shared), (one, alone) = found
     yield (
-        "Triples/s of two ranks of one thread; of one",
+        f"Triples/s of two ranks of one thread, at --dim {dim}; of one",
         f"{two:,}",
         f"{one:,}",
         f"{two / one:.2f}x",

@@ -86,7 +86,7 @@ MEASUREMENTS = {
     "scale": measure_scale.scale,
     "large-steps": measure_scale.large_steps,
     "nearest": measure_scale.nearest,
-    "team": measure_scale.team,
+    **{f"team:{dim}": partial(measure_scale.team, dim=dim) for dim in (256, 512)},
     "start": measure_scale.start,
     **{
         f"sweep:{size}": partial(measure_sweep.sweep, size=size)

@@ -1,7 +1,10 @@
-"""How much memory this process may use."""
+"""How much memory this process may use, and giving back what it no longer does."""
 
+import ctypes
+import gc
 import math
 import os
+import platform
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -25,3 +28,10 @@ def memory_limit() -> float:
         with suppress(OSError, ValueError):  # it holds "max" where there is no limit
             limits.append(int(Path(file).read_text()))
     return min(limits)
+
+
+def release_memory() -> None:
+    """Caches hold their owners in cycles, and glibc keeps freed memory for each thread."""
+    gc.collect()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

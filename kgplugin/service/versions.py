@@ -1,14 +1,12 @@
 """The version of the workspace being served. A new one is made ready beside it, then swapped in."""
 
 import asyncio
-import ctypes
-import gc
 import logging
-import platform
 from dataclasses import dataclass
 from datetime import datetime
 
 from kgplugin import Report, Rows, Workspace
+from kgplugin.memory import release_memory
 from kgplugin.service.telemetry import Metrics, log
 
 _POLL_SECONDS = 0.25
@@ -33,13 +31,6 @@ class Version:
     @property
     def default_model(self) -> dict[str, str] | None:
         return next((model for model in self.models if model["default"]), None)
-
-
-def _release() -> None:
-    """A version's caches hold it in cycles, and glibc keeps freed memory for each thread."""
-    gc.collect()
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
 
 
 class Versions:
@@ -71,7 +62,7 @@ class Versions:
                 return
             self._metrics.swaps.labels("done").inc()
             # Requests that still use the old version soon end.
-            asyncio.get_running_loop().call_later(1, _release)
+            asyncio.get_running_loop().call_later(1, release_memory)
 
     def _serve(self, version: Version) -> None:
         self.current, self.fault, metrics = version, None, self._metrics

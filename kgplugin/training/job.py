@@ -12,6 +12,7 @@ from kgplugin.graph.names import Names
 from kgplugin.graph.neighbours import neighbours
 from kgplugin.graph.snapshot import Snapshot
 from kgplugin.graph.splits import split
+from kgplugin.memory import release_memory
 from kgplugin.models.catalogue import trained_in
 from kgplugin.models.rules.counting import mine_constants
 from kgplugin.models.trained import Learnt, TrainedModel
@@ -31,6 +32,7 @@ from kgplugin.training.torch_state import torch_threads
 from kgplugin.training.trials import FOLDS, Trial, Trials
 
 _ENOUGH_HIDDEN, _FEWEST_HIDDEN = 200, 100  # links: to need no more folds, and to be calibrated
+_MANY_LINKS = 1_000_000
 _SERVING_SHARE = 0.12  # of the time, spent again with the links held out
 _ALONE_SHARE, _PAIRWISE_SHARE = 0.92, 0.8  # of the time, for what is not blended
 _CUT_SHORT = (
@@ -102,6 +104,13 @@ def train(
 
     if blended:
         measured = replace(measured, rules=blended.rules, index=blended.index)
+    figures = _figures(run, blended, tuning, len(splits.train) / (monotonic() - started), seed)
+    if focus and not any(trials.focused[trial.hidden.links[:, 1]].any() for trial in tuning):
+        figures["notes"].append(_UNFOCUSED)
+    del tuning  # each has indexes of the whole graph
+    if len(graph.links) >= _MANY_LINKS:
+        release_memory()
+
     serving = measured
     if len(held_out) and (rules := measured.rules):
         constants = mine_constants(
@@ -119,10 +128,8 @@ def train(
         "held_out": len(held_out),
         "focus": [graph.relations[code] for code in focus],
         "split_by": options.split_by,
-        **_figures(run, blended, tuning, len(splits.train) / (monotonic() - started), seed),
+        **figures,
     }
-    if focus and not any(trials.focused[trial.hidden.links[:, 1]].any() for trial in tuning):
-        card["notes"].append(_UNFOCUSED)
     if blended and len(blended.uses) > 1:
         card["notes"] += index_notes(serving.embedding, serving.index)
     card |= {"index": serving.index.card()} if serving.index else {}

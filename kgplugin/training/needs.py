@@ -22,7 +22,7 @@ from kgplugin_connectors.errors import UsageError
 
 # Bytes, fitted to the peaks of the `scale` benchmark.
 _LIBRARIES, _RANKER = 0.7 * GB, 1.0 * GB
-_A_LINK, _A_LINK_FOR_RULES, _A_LINK_FOR_NETWORKS = 150, 150, 200
+_A_LINK, _A_LINK_FOR_RULES, _A_LINK_FOR_NETWORKS = 150, 100, 200
 _A_FOLLOWERS_LINK = 40
 _TABLE_COPIES, _DENSE_COPIES = 4, 9  # the roles; and with gradients and Adam's state
 _STEP_COPIES = 6

@@ -134,6 +134,7 @@ class Run:
 
     def rest(self) -> None:
         """Frees two of the four tables. `learn_held_out` fills them again from the one kept."""
+        self._known = self.graph.index(self._sample)  # nothing is validated any more
         for name, table in () if self._leader else self._learner.tensors.items():
             if is_of_entities(name) and name.startswith(("current", "average")) and table.is_cpu:
                 table.data = zeros(*table.shape)  # which takes no memory until it is written
