@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
@@ -224,7 +225,9 @@ def test_an_unsafe_start_is_refused(cli, monkeypatch, options, tokens, message):
 
 
 def test_a_port_in_use_is_explained(cli, api):
+    on_interrupt = signal.getsignal(signal.SIGINT)
     assert "another --host or --port" in cli("serve", "--port", api.base_url.port, status=1).output
+    assert signal.getsignal(signal.SIGINT) is on_interrupt
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,8 @@ import asyncio
 import signal
 import socket
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import uvicorn
 
@@ -57,10 +58,7 @@ def serve(
 ) -> None:
     for source in settings.sources:
         locate(source)  # refuses a malformed address now, rather than at the first sync
-    # uvicorn takes these over while it serves, and raises the signal again once it has stopped.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: sys.exit(0))
-    with _bound(settings.host, settings.port) as listener:
+    with _exiting_on_signals(), _bound(settings.host, settings.port) as listener:
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         url = f"http://{host}:{listener.getsockname()[1]}"
 
@@ -70,6 +68,18 @@ def serve(
 
         log_to_stderr(quiet)
         _Server(Service(workspace, settings), ready).run([listener])
+
+
+@contextmanager
+def _exiting_on_signals() -> Iterator[None]:
+    """uvicorn takes these over while it serves, and raises the signal again once it has stopped."""
+    numbers = signal.SIGINT, signal.SIGTERM
+    before = [signal.signal(number, lambda *_: sys.exit(0)) for number in numbers]
+    try:
+        yield
+    finally:
+        for number, handler in zip(numbers, before, strict=True):
+            signal.signal(number, handler)
 
 
 def _bound(host: str, port: int) -> socket.socket:

@@ -45,6 +45,7 @@ class SharedNegatives:
 
     def draw(self, rng: np.random.Generator) -> tuple[Ints, Floats]:
         """Sorted entities, and minus the log of each one's chance."""
-        positions = places_in(self._ends, rng.uniform(1e-6, 1 - 1e-6) + np.arange(self._count))
+        marks = rng.uniform(1e-6, 1 - 1e-6) + np.arange(self._count, dtype=np.float64)
+        positions = places_in(self._ends, marks)
         positions = positions[np.argsort(self._entities[positions])]
         return self._entities[positions], self._bias[positions]
