@@ -59,7 +59,8 @@ class ConvE(Neural):
     filters: Size = 4
     dropout: Share = 0.2
     widest = 256
-    layer_rate = 0.012
+    initial_scale = 0.02
+    rate = 0.03
     n3 = 0.0
     dim_step = 8
     batch = 256
