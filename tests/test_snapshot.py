@@ -1,4 +1,5 @@
 import json
+from unittest.mock import patch
 
 import numpy as np
 import pandas
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from helpers import Batches, contents, edges, graph_of, small_graphs, spelled, triples_of, tsv
 from kgplugin import SourceError, UnknownNameError, UsageError, Workspace, WorkspaceError
 from kgplugin.arrays import row_keys
+from kgplugin.graph import vocabulary
 from kgplugin.graph.builder import pull
 from kgplugin.graph.names import Names, local_name
 from kgplugin.graph.splits import split
@@ -30,6 +32,13 @@ def test_the_snapshot_holds_the_set_of_triples_in_any_order_or_batching(triples,
     assert [graph.entities.find(text) for text in graph.entities.all] == list(
         range(len(graph.entities))
     )
+
+
+@given(st.lists(st.tuples(texts, texts, texts), min_size=1), st.integers(0, 20))
+def test_hashing_ids_in_buckets_gives_the_same_snapshot(triples, cut):
+    with patch.object(vocabulary, "_MOST_HASHED_TOGETHER", 1):
+        graph = pull([Batches(edges(triples[:cut]), edges(triples[cut:]))]).graph
+    assert graph.hash == graph_of(triples).hash
 
 
 @given(st.lists(st.tuples(*[st.sampled_from([0, 1, 2**31 - 1])] * 4), min_size=1))

@@ -2,8 +2,10 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +16,7 @@ from kgplugin_connectors.records import Column
 
 _MOST_BYTES_LISTED = 1 << 22  # up to here, a Python list is quick to make and quicker to read
 _BISECTED_PER_HASHED = 200  # what finding one text costs, in texts put into a hash table
+_MOST_HASHED_TOGETHER, _BUCKETS = 1 << 20, 32
 
 
 class Vocabulary:
@@ -71,10 +74,7 @@ class Interner:
 
     def finish(self) -> Vocabulary:
         self._starts = np.cumsum([0, *map(len, self._dictionaries)])
-        chunks = pa.chunked_array(self._dictionaries, pa.large_string())
-        self._dictionaries = []
-        encoded = chunks.dictionary_encode().combine_chunks()
-        places, texts = encoded.indices.to_numpy(), encoded.dictionary
+        places, texts = _distinct(self._dictionaries)
         is_defined = np.zeros(len(texts), bool)
         is_defined[places[np.array(self._defines, bool).repeat(np.diff(self._starts))]] = True
         order = pc.array_sort_indices(texts).to_numpy()
@@ -87,3 +87,39 @@ class Interner:
         """The given columns as one array of codes, after `finish`."""
         parts = [self._codes[self._starts[number] :][self._indices[number]] for number in numbers]
         return np.concatenate([np.empty(0, np.int64), *parts])
+
+
+def _distinct(columns: list[Column]) -> tuple[Any, Column]:
+    """Each text's place among the distinct ones, and those. It empties the list.
+
+    One hash table of them all would miss the cache at every text, and use one core.
+    """
+    total = sum(map(len, columns))
+    if total < _MOST_HASHED_TOGETHER:
+        return _encoded(columns)
+    buckets = [_buckets(texts) for texts in columns]
+    parts: list[list[Column]] = [[] for _ in range(_BUCKETS)]
+    for own in buckets:
+        texts = columns.pop(0).take(np.argsort(own, kind="stable"))
+        sizes = np.bincount(own, minlength=_BUCKETS)
+        for part, end, size in zip(parts, sizes.cumsum(), sizes, strict=True):
+            part.append(texts.slice(end - size, size))
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        found, distinct = zip(*pool.map(_encoded, parts), strict=True)
+    firsts, places = np.cumsum([0, *map(len, distinct[:-1])]), np.empty(total, np.int32)
+    places[np.argsort(np.concatenate(buckets), kind="stable")] = np.concatenate(
+        [own + int(first) for own, first in zip(found, firsts, strict=True)]
+    )
+    return places, pa.concat_arrays(distinct)
+
+
+def _encoded(columns: list[Column]) -> tuple[Any, Column]:
+    encoded = pa.chunked_array(columns, pa.large_string()).dictionary_encode().combine_chunks()
+    return encoded.indices.to_numpy(), encoded.dictionary
+
+
+def _buckets(texts: Column) -> Any:
+    """By the last two bytes, since ids differ most at their ends."""
+    ends = pc.binary_slice(texts.cast(pa.large_binary()), -2).dictionary_encode()
+    hashes = [crc32(end) % _BUCKETS for end in ends.dictionary.to_pylist()]
+    return np.array(hashes, np.uint8)[ends.indices.to_numpy()]
