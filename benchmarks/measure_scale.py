@@ -130,10 +130,13 @@ def rate_of(steps):
 def large_steps(bench):
     graph, small = planted(LARGE), planted(150_000)
     entities = sum(graph.sizes.values())
-    streams = [complex_steps(each.links, sum(each.sizes.values())) for each in (graph, small)]
+    streams = [
+        complex_steps(each.links, sum(each.sizes.values()), settings={"batch": 1024})
+        for each in (graph, small)
+    ]
     turns = [[seconds(list, islice(steps, 40)) * 25 for steps in streams] for _ in range(2 * TURNS)]
     large, little = np.min(turns, axis=0)
-    what = "Milliseconds a step at a million entities; at 15,000"
+    what = "Milliseconds a step of 1,024 links at a million entities; at 15,000"
     yield what, f"{large:.1f}", f"{little:.1f}", f"{large / little:.2f}x"
 
     steps = complex_steps(graph.links, entities, negatives=1000)

@@ -15,7 +15,7 @@ from kgplugin.options import TrainOptions
 from kgplugin.storage import formats, indexes, models
 from kgplugin.training import indexing, needs
 from kgplugin.training.placement import Placement
-from kgplugin.training.settings import choose_for
+from kgplugin.training.settings import choose, choose_for
 from planted import BASE, PLANTED, RELATIONS, planted
 
 PEOPLE = [f"{BASE}person{n}" for n in range(60)]
@@ -180,3 +180,11 @@ def test_ranks_on_one_machine_and_updates_are_held_to_its_memory(shop, monkeypat
     monkeypatch.setenv("KGPLUGIN_MEMORY", "1MB")
     with pytest.raises(UsageError, match="No settings would fit"):
         shop.train(update=True)
+
+
+def test_batches_grow_with_the_graph_under_the_default_recipe_alone():
+    def batch(links, **settings):
+        return choose(TrainOptions(model="complex", settings=settings), links, 10**6, 20).batch
+
+    assert [batch(millions * 10**6) for millions in (1, 4, 8, 300)] == [1024, 2048, 4096, 4096]
+    assert batch(10**7, regime="slcwa") == 1024

@@ -25,7 +25,7 @@ from kgplugin.training.budget import Budget
 from kgplugin.training.examples import Examples
 from kgplugin.training.trials import Trial
 
-_QUESTIONS = 5_000
+_MOST_QUESTIONS, _FEWEST_QUESTIONS, _MOST_SCORES = 5_000, 1_000, 1e9  # each scores every entity
 _SLOW_PAIRS, _FEWEST_SLOW = 200_000, 50
 _TREE_ROUNDS, _TREES_A_ROUND = 8, 128
 _TOP, _OTHERS = 12, 6  # candidates taken from each question: its best, and a sample of the rest
@@ -68,7 +68,8 @@ def calibrate_softmax(
     cases: list[_Cases] = []
     for trial in trials:
         room = max(_FEWEST_SLOW, _SLOW_PAIRS // trial.hidden.entities) if slow else math.inf
-        most = int(min(_QUESTIONS, room / 2))
+        affordable = max(_FEWEST_QUESTIONS, _MOST_SCORES / trial.hidden.entities)
+        most = int(min(_MOST_QUESTIONS, affordable, room / 2))
         for drawn in draw_questions(trial.domains, trial.hidden, most, rng, focus):
             if room <= 0 or (cases and not budget.left):
                 break

@@ -25,6 +25,7 @@ from kgplugin.training.torch_state import rough_products, seeded
 
 _TABLES = ("entity", "relation")
 AVERAGE_POWER = 4
+_MOST_STEPS_A_ROUND, _MOST_LINKS_A_ROUND = 4_000, 4_096_000
 
 
 @dataclass(frozen=True)
@@ -61,8 +62,6 @@ class Learner:
     the `kept` average.
     """
 
-    most_steps_a_round = 4_000
-
     def __init__(
         self,
         settings: Settings,
@@ -76,6 +75,7 @@ class Learner:
         self.placement = placement = placement or Placement(tensors["current.relation"].device)
         self.scorer, self.recipe = self._scorer_of("current"), Recipe(**settings.recipe)
         self.steps_per_epoch = -(-len(links) // (settings.batch * placement.size))
+        self.most_steps_a_round = min(_MOST_STEPS_A_ROUND, _MOST_LINKS_A_ROUND // settings.batch)
         if degrees is None:
             degrees = degrees_in(links, len(tensors["current.entity"]))
         self.degrees = degrees

@@ -25,6 +25,7 @@ from kgplugin_connectors.errors import UsageError
 _MOST_TABLE_VALUES = 1 << 27  # training holds four copies of the entity table
 _MOST_OTHER_VALUES = 1 << 29
 _NEGATIVES = 2048
+_LINKS_TO_GROW, _MOST_GROWTH = 2_000_000, 4
 BLENDED_SHARE = 0.45  # of the time, for the embedding of a blend
 _PRODUCTS_A_THREAD, _FEWEST_EPOCHS = 1e10, 5  # products are links * negatives * dim, a second
 _SPARSE = 0.0015  # links for each pair of entities
@@ -113,7 +114,9 @@ def choose(
     recipe = Recipe(**given.recipe)
     dim = _power_of_two(_MOST_TABLE_VALUES / entities, 64, 256 if links < 20_000 else 512)
     dim = options.dim or -(-min(dim, scorer.widest) // scorer.dim_step) * scorer.dim_step
-    batch = _power_of_two(links / 16, 32, scorer.batch)
+    # Larger batches share a step's fixed costs, and learn as much while an epoch has many.
+    growth = 1 if given.recipe else _power_of_two(links / _LINKS_TO_GROW, 1, _MOST_GROWTH)
+    batch = _power_of_two(links / 16, 32, scorer.batch * growth)
     negatives, batch = sized(recipe, options.negatives, scorer.negatives, batch, entities)
     if (
         options.model == "auto"
