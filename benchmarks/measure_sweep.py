@@ -96,6 +96,7 @@ def sweep_of(name, path):
 
 def procedures(bench, graph):
     shutil.rmtree(folder := bench.scratch / "swept", ignore_errors=True)
+    folder.mkdir()
     with neo4j_server(folder / "neo4j") as database:
         database.load_triples(bench.data.parent / graph / "train.tsv.gz")
         os.environ.update(NEO4J_USERNAME="neo4j", NEO4J_PASSWORD=database.password)

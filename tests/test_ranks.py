@@ -17,6 +17,7 @@ from kgplugin.options import TrainOptions
 from kgplugin.training.contests import Contests
 from kgplugin.training.learners import learner_for
 from kgplugin.training.placement import Placement
+from kgplugin.training.recipe import Recipe
 from kgplugin.training.settings import choose_for
 from local_ranks import started, torchrun, two_namespaces
 from local_servers import ROOT
@@ -38,7 +39,7 @@ from kgplugin.options import TrainOptions
 from kgplugin.training.joining import joined
 from kgplugin.training.leading import Member, TeamLearner
 from kgplugin.training.settings import choose_for
-graph, options = kgplugin.Workspace(sys.argv[1]).graph, TrainOptions(model="complex", dim=8, negatives=50, device="cpu")
+graph, options = kgplugin.Workspace(sys.argv[1]).graph, TrainOptions(model="complex", dim=8, negatives=8, device="cpu")
 with joined(options, None) as team:
     if team.rank:
         Member(team).follow()
@@ -60,25 +61,29 @@ def ended(processes):
 def test_a_step_of_three_ranks_is_one_step_with_the_sum_of_their_gradients(world, tmp_path):
     graph, file = world.graph, tmp_path / "tensors.npz"
     links, sizes = graph.links, (len(graph.entities), len(graph.relations))
-    settings = choose_for(TrainOptions(model="complex", dim=8, negatives=50), graph, len(links))
+    settings = choose_for(TrainOptions(model="complex", dim=8, negatives=8), graph, len(links))
     alone = learner_for(settings, links, sizes, {}, Placement(torch.device("cpu")))
     np.savez(file, **alone.tensors)
     with started([[sys.executable, "-c", ONE_STEP, world.path, file]] * 3) as processes:
         assert [(status, log) for status, _, log in ended(processes)] == [(0, "")] * 3
 
-    rng, contests = np.random.default_rng([0, 0]), Contests(alone.recipe, links, alone.degrees, 50)
-    batches = np.array_split(
-        rng.permutation(len(links)), 3 * -(-len(links) // (3 * settings.batch))
-    )
-    contests.start_epoch(rng)
-    update, each = alone._update, []
-    alone.placement.fetch = lambda table, ids: table[ids].bfloat16().float()  # as on the wire
-    alone._update = lambda own, shared: each.append(
-        ((own[0], own[1].bfloat16().float(), own[2]), shared)
-    )
+    contests, update, each = Contests(alone.recipe, links, alone.degrees, 8), alone._update, []
+
+    def travelled(ids, rows):
+        return torch.where(torch.tensor(ids % 3 == rank)[:, None], rows, rows.bfloat16().float())
+
+    alone.placement.fetch = lambda table, ids: travelled(ids, table[ids])
+    alone._update = lambda own, shared: each.append(((own[0], travelled(*own[:2]), own[2]), shared))
     for rank in range(3):
+        rng = np.random.default_rng([0, 0])
+        batches = np.array_split(
+            rng.permutation(len(links)), 3 * -(-len(links) // (3 * settings.batch))
+        )
+        contests.start_epoch(rng, rank, 3)
         rng, batch = np.random.default_rng([0, 0, rank + 1]), links[batches[rank]]
-        alone.step(batch, contests.draw(batch, rng), rng)
+        contest = contests.draw(batch, rng)
+        assert set(contest.entities[-8:] % 3) == {rank}
+        alone.step(batch, contest, rng)
     update(
         *(
             (
@@ -93,6 +98,19 @@ def test_a_step_of_three_ranks_is_one_step_with_the_sum_of_their_gradients(world
     assert together["shard"] == -(-sizes[0] // 3)
     for name, tensor in alone.tensors.items():
         np.testing.assert_allclose(together[name], tensor, rtol=1e-3, atol=1e-5, err_msg=name)
+
+
+@pytest.mark.parametrize("ranks", [2, 5, 40])
+def test_the_ranks_negatives_together_stand_for_each_entity_once(ranks):
+    rng, links, weights = np.random.default_rng(0), np.array([[0, 0, 1]]), np.zeros(120)
+    contests, turns = Contests(Recipe(), links, rng.integers(30, size=120), 8), 3000 // ranks
+    for rank in range(ranks):
+        contests.start_epoch(rng, rank, ranks)
+        for _ in range(turns):
+            contest = contests.draw(links, rng)
+            weights[contest.entities[2:]] += np.exp(contest.bias) / (turns * ranks)
+    np.testing.assert_allclose(weights, 1, atol=0.4)
+    assert weights.mean() == pytest.approx(1, abs=0.02)
 
 
 def test_embeddings_and_query_models_learn_on_two_ranks(world, tmp_path):

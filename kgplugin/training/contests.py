@@ -1,5 +1,6 @@
 """What a batch of links asks, and which entities compete with its answers."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,6 +13,7 @@ from kgplugin.training.sampling import SharedNegatives, places_in
 from kgplugin.training.softmax import Choice
 
 _NOBODY = np.empty(0, np.int64)
+_HELD_FOR_A_NEGATIVE = 3
 
 
 @dataclass(frozen=True)
@@ -59,15 +61,20 @@ class Contests:
         is_even = recipe.sampler == "uniform" or (recipe.regime == "slcwa" and not recipe.sampler)
         self._degrees = np.zeros_like(degrees) if is_even else degrees
 
-    def start_epoch(self, rng: np.random.Generator) -> None:
-        self.negatives = SharedNegatives(self._degrees, self._count, rng)
+    def start_epoch(self, rng: np.random.Generator, rank: int = 0, ranks: int = 1) -> None:
+        """A rank that holds enough entities draws among those, which need not travel."""
+        is_enough = len(self._degrees) // ranks >= _HELD_FOR_A_NEGATIVE * self._count
+        self._first, self._stride = (rank, ranks) if is_enough else (0, 1)
+        held = self._degrees[self._first :: self._stride]
+        self.negatives = SharedNegatives(held, self._count, rng)
 
     def draw(self, links: Ints, rng: np.random.Generator) -> Contest:
         if self.recipe.regime == "slcwa":
             return self._against_own(links, rng)
         if self.recipe.regime == "lcwa":
             return self._with_all_answers(links)
-        candidates, bias = self.negatives.draw(rng)
+        held, bias = self.negatives.draw(rng)
+        candidates, bias = self._first + self._stride * held, bias + math.log(self._stride)
         contest = against_shared(links, candidates, bias)
         if not self.recipe.filtered:
             return contest

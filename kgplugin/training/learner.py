@@ -125,7 +125,7 @@ class Learner:
         while True:
             rng = np.random.default_rng([settings.seed, epoch])
             batches = np.array_split(rng.permutation(len(self.links)), self.steps_per_epoch * size)
-            contests.start_epoch(rng)
+            contests.start_epoch(rng, placement.rank, size)
             for number in range(start, self.steps_per_epoch):
                 rng = np.random.default_rng([settings.seed, epoch, placement.turn(number) + 1])
                 links = self.links.take(batches[placement.turn(number)], axis=0)

@@ -34,7 +34,8 @@ class LostRankError(Error):
 @dataclass(frozen=True)
 class _Route:
     entities: Ints
-    order: Ints  # sorts them by owner
+    own: Ints  # the places of those that this process holds
+    remote: Ints  # and of the others, by owner
     sent: list[int]  # to each rank
     received: list[int]
     rows: Ints  # of this process's table, which the others have named
@@ -64,19 +65,21 @@ class Team(Placement):
     def _route(self, entities: Ints) -> _Route:
         if self._last is None or self._last.entities is not entities:
             rows, owners = np.divmod(entities, self.size)
-            order, each = np.argsort(owners.astype(np.int16), kind="stable"), [1] * self.size
-            counts = torch.from_numpy(np.bincount(owners, minlength=self.size))
+            own, remote = np.flatnonzero(owners == self.rank), np.flatnonzero(owners != self.rank)
+            remote = remote[np.argsort(owners[remote].astype(np.int16), kind="stable")]
+            counts = torch.from_numpy(np.bincount(owners[remote], minlength=self.size))
+            each = [1] * self.size
             sizes = counts.tolist(), self._swapped(counts, each, each).tolist()
-            named = self._swapped(torch.from_numpy(rows[order]), *sizes)
-            self._last = _Route(entities, order, *sizes, named.numpy())
+            named = self._swapped(torch.from_numpy(rows[remote]), *sizes)
+            self._last = _Route(entities, own, remote, *sizes, named.numpy())
         return self._last
 
     def fetch(self, table: Tensor, entities: Ints) -> Tensor:
-        route, places = self._route(entities), np.empty_like(entities)
-        places[route.order] = np.arange(len(entities))
-        own = super().fetch(table, route.rows).to(_ON_THE_WIRE)
-        rows: Tensor = taken(self._swapped(own, route.received, route.sent), places)
-        return rows.float()
+        route = self._route(entities)
+        given = super().fetch(table, route.rows).to(_ON_THE_WIRE)
+        got = self._swapped(given, route.received, route.sent)
+        rows = super().fetch(table, entities // self.size)  # right for this process's own
+        return rows.index_copy_(0, beside(rows, route.remote), got.float())
 
     def lookup(self, table: Tensor, needed: Sequence[Ints]) -> Callable[[Ints], Tensor]:
         """All at once, since the ranks' steps may have different parts."""
@@ -88,11 +91,18 @@ class Team(Placement):
         entities, gradients, first_uses = touched
         route, uses = self._route(entities), np.zeros(len(entities), np.float32)
         uses[: len(first_uses)] = first_uses
-        gradients, counts = (
-            self._swapped(taken(part, route.order), route.sent, route.received)
-            for part in (gradients.to(_ON_THE_WIRE), torch.from_numpy(uses))
+        counts, got = (
+            self._swapped(part, route.sent, route.received)
+            for part in (
+                torch.from_numpy(uses[route.remote]),
+                taken(gradients, route.remote).to(_ON_THE_WIRE),
+            )
         )
-        return route.rows, beside(table, gradients).float(), counts.numpy()
+        both = gradients.new_empty(len(route.own) + len(got), gradients.shape[1])
+        torch.index_select(gradients, 0, beside(both, route.own), out=both[: len(route.own)])
+        both[len(route.own) :] = got
+        rows = np.append(entities[route.own] // self.size, route.rows)
+        return rows, beside(table, both), np.append(uses[route.own], counts)
 
     def pooled(self, table: Tensor, touched: Touched) -> Touched:
         rows, gradients, uses = touched
