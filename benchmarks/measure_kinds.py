@@ -21,10 +21,11 @@ from measure_blend import row, triples
 from measure_inductive import side_by_side
 from overlapping import overlapping
 
-KINDS = [
+KINDS = [kind for kind in BUILT_IN if kind_row(kind)["family"] != "rules"]
+WITH_A_PEER = [
     kind
-    for kind in BUILT_IN
-    if kind_row(kind)["family"] not in ("rules", "query") and kind not in ("nbfnet", "cbgnn")
+    for kind in KINDS
+    if kind_row(kind)["family"] != "query" and kind not in ("nbfnet", "cbgnn", "fixed", "text")
 ]
 TIMES = {"umls": "12s", "codex-s": "30s"}
 PUBLISHED = ["conve", "tucker", "rescal", "complex", "transe"]
@@ -81,7 +82,7 @@ def rates(bench):
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as peer:
-        for kind in (kind for kind in KINDS if kind not in ("fixed", "text")):
+        for kind in WITH_A_PEER:
             if not ratios:  # the peer is still starting
                 print(json.dumps(our_rate(workspace.graph, kind)[1]), file=peer.stdin, flush=True)
                 peer.stdout.readline()

@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import signal
 from contextlib import ExitStack
 from functools import cache
 from importlib.resources import files
@@ -36,6 +37,14 @@ def data():
 @pytest.fixture
 def ws(tmp_path):
     return Workspace(tmp_path / "workspace")
+
+
+@pytest.fixture
+def interruptible():
+    """A background job inherits no handler for Ctrl-C."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
 
 
 @pytest.fixture

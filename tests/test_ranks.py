@@ -135,6 +135,7 @@ def test_embeddings_and_query_models_learn_on_two_ranks(world, tmp_path):
         assert measured["mrr"] > 0.15, kind
 
 
+@pytest.mark.usefixtures("interruptible")
 def test_torchrun_goes_on_from_one_process_and_prints_one_report(world):
     def interrupt(now):
         if now.stage == "Training" and now.done == 150:

@@ -83,11 +83,8 @@ def test_a_folder_without_a_test_file_gets_one_from_us(ws, save):
     assert ws.evaluate()["triples"] > 0
 
 
-def test_ctrl_c_then_resume_gives_the_undisturbed_model(world, request):
-    inherited = signal.signal(
-        signal.SIGINT, signal.default_int_handler
-    )  # a background job has none
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
+@pytest.mark.usefixtures("interruptible")
+def test_ctrl_c_then_resume_gives_the_undisturbed_model(world):
     world.train("rotate", name="whole", epochs=12, dim=16, seed=3)
 
     def interrupt(progress):

@@ -75,6 +75,7 @@ class Interner:
     def finish(self) -> Vocabulary:
         self._starts = np.cumsum([0, *map(len, self._dictionaries)])
         places, texts = _distinct(self._dictionaries)
+        self._dictionaries = []
         is_defined = np.zeros(len(texts), bool)
         is_defined[places[np.array(self._defines, bool).repeat(np.diff(self._starts))]] = True
         order = pc.array_sort_indices(texts).to_numpy()
@@ -90,7 +91,7 @@ class Interner:
 
 
 def _distinct(columns: list[Column]) -> tuple[Any, Column]:
-    """Each text's place among the distinct ones, and those. It empties the list.
+    """Each text's place among the distinct ones, and those. It uses the list up.
 
     One hash table of them all would miss the cache at every text, and use one core.
     """
