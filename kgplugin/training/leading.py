@@ -106,7 +106,9 @@ class TeamLearner:
         shared = asdict(settings), sizes, len(links), after and after._number, bool(saved)
         self._number: int = leader.order("new", *shared, links=links, saved=saved)
         self.own = own = leader.learners[self._number]
-        self.steps_per_epoch, self.most_steps_a_round = own.steps_per_epoch, own.most_steps_a_round
+        self.steps_per_epoch = own.steps_per_epoch
+        # A round is at least an epoch, since its validation gathers the whole table.
+        self.most_steps_a_round = max(own.most_steps_a_round, own.steps_per_epoch)
 
     def steps(self, first: int) -> Iterator[int]:
         self._order("start", self._number, first)

@@ -76,8 +76,6 @@ class Learner:
         self.scorer, self.recipe = self._scorer_of("current"), Recipe(**settings.recipe)
         self.steps_per_epoch = -(-len(links) // (settings.batch * placement.size))
         self.most_steps_a_round = min(_MOST_STEPS_A_ROUND, _MOST_LINKS_A_ROUND // settings.batch)
-        if placement.size > 1:  # a validation gathers the whole table
-            self.most_steps_a_round = max(self.most_steps_a_round, self.steps_per_epoch)
         if degrees is None:
             degrees = degrees_in(links, len(tensors["current.entity"]))
         self.degrees = degrees
