@@ -13,7 +13,8 @@ class FastUnlessUpgrading(HttpToolsProtocol):
         super().__init__(**arguments)
         self._arguments = arguments
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
+        data = bytes(data)
         is_new = self.cycle is None or (self.cycle.response_complete and not self.cycle.more_body)
         if not (is_new and b"\r\nupgrade:" in data.partition(b"\r\n\r\n")[0].lower()):
             super().data_received(data)
