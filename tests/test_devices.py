@@ -10,6 +10,7 @@ import torch
 
 import gpu
 from kgplugin import UsageError
+from kgplugin.models.networks.encoded import Encoded
 from kgplugin.models.networks.kinds import NETWORKS
 from kgplugin.models.scorers import SCORERS
 from kgplugin.options import TrainOptions
@@ -19,27 +20,31 @@ from kgplugin.training.placement import Placement
 from kgplugin.training.settings import choose_for
 
 needs_cuda = [pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA")]
-# kgtransformer reads back how many tokens each expert has, and text runs a library's encoder.
-KINDS = [(kind, {}) for kind in (*SCORERS, *NETWORKS) if kind not in ("kgtransformer", "text")]
+KINDS = [(kind, {}) for kind in (*SCORERS, *NETWORKS)] + [("kgtransformer", {"warm": 0})]
+KINDS += [("kgtransformer", {"warm": 0.001, "dense": 0, "small": small}) for small in (0, 1)]
 KINDS += [("distmult", {"regime": regime, "loss": "softplus"}) for regime in ("slcwa", "lcwa")]
 
 
-def steps_on(device, graph, kind, given):
+def learner_on(device, graph, kind, given):
     settings = choose_for(TrainOptions(model=kind, dim=24, settings=given), graph, len(graph.links))
     sizes, placement = (len(graph.entities), len(graph.relations)), Placement(torch.device(device))
-    return learner_for(settings, graph.links, sizes, {}, placement, graph).steps(0)
+    return learner_for(settings, graph.links, sizes, {}, placement, graph)
 
 
-# nodepiece reads its tokens back once, before its first step.
-@pytest.mark.parametrize(("kind", "given"), [each for each in KINDS if each[0] != "nodepiece"])
+@pytest.mark.parametrize(("kind", "given"), KINDS)
 def test_a_step_reads_nothing_back_from_the_device(world, kind, given, monkeypatch):
     monkeypatch.setenv("KGPLUGIN_MESSAGES", "torch")
-    assert min(islice(steps_on("meta", world.graph, kind, given), 3)) > 0
+    if kind in ("nodepiece", "text"):  # these read their inputs back once, before the first step
+        learner = learner_on("cpu", world.graph, kind, given)
+        view = learner.network.view(learner._reading)
+        monkeypatch.setattr(Encoded, "prepare", lambda *_: None)
+        monkeypatch.setattr(Encoded, "view", lambda *_: view)
+    assert min(islice(learner_on("meta", world.graph, kind, given).steps(0), 3)) > 0
 
 
 @pytest.mark.parametrize(("kind", "given"), [pytest.param(*k, marks=needs_cuda) for k in KINDS])
 def test_a_step_never_waits_for_the_gpu(world, kind, given):
-    steps = steps_on("cuda", world.graph, kind, given)
+    steps = learner_on("cuda", world.graph, kind, given).steps(0)
     next(steps)
     assert gpu.waits_in_a_step(steps) == 0
 

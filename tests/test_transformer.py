@@ -14,9 +14,10 @@ from kgplugin.algebra.trees import Anchor, And, Hop, rerooted
 from kgplugin.graph.adjacency import both_directions
 from kgplugin.graph.arcs import Arcs
 from kgplugin.models.networks.attention import attend, attend_by_indexing
+from kgplugin.models.networks.experts import Experts
 from kgplugin.models.networks.kinds import TransformerSettings
 from kgplugin.models.networks.saved import Reading
-from kgplugin.models.networks.transformer import Experts, triple_transform
+from kgplugin.models.networks.transformer import triple_transform
 from kgplugin.models.scorers import SCORERS
 from kgplugin.options import TrainOptions
 from kgplugin.training.settings import choose
@@ -167,3 +168,15 @@ def test_the_published_preset_has_the_published_size_and_gives_way_to_settings()
     assert (large.dim, large.layers, large.heads, large.experts) == (1024, 8, 8, 16)
     with pytest.raises(UsageError, match="multiple"):
         chosen(settings={"width": 30})
+
+
+@given(st.integers(2, 9), st.lists(st.integers(0, 8), min_size=2, max_size=200))
+def test_the_gpus_blocks_of_experts_equal_the_cpus_queues(count, choices):
+    torch.manual_seed(0)
+    experts, chosen = Experts(4, count), torch.tensor(choices[len(choices) % 2 :]) % count
+    torch.nn.init.normal_(experts.biases)
+    tokens, found = torch.randn(len(chosen) // 2, 4, requires_grad=True), []
+    for route in (experts.in_blocks, experts.in_queues):
+        outputs, learnt = route(tokens, chosen), (tokens, experts.weights, experts.biases)
+        found.append((outputs, *torch.autograd.grad(outputs.square().sum(), learnt)))
+    assert_close(*found, atol=1e-3, rtol=1e-4)

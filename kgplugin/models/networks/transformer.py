@@ -12,6 +12,7 @@ from kgplugin.algebra.subgraphs import MASK, Masked, masked_of
 from kgplugin.algebra.trees import Tree
 from kgplugin.arrays import Ints
 from kgplugin.models.networks.attention import attend
+from kgplugin.models.networks.experts import Experts
 from kgplugin.models.networks.kinds import TransformerSettings
 from kgplugin.models.networks.network import Dropout, rows_of
 from kgplugin.models.networks.query_embeddings import QueryNetwork
@@ -19,8 +20,6 @@ from kgplugin.models.networks.saved import Reading
 from kgplugin.models.scorers.bilinear import ComplEx
 from kgplugin.models.scorers.vectors import beside
 
-_CHOSEN = 2  # experts for each token
-_PADDED_TO = 64
 _COMPLEX = ComplEx(dim=0)  # its formula suits any width
 _RELAY_GAIN = 4  # about the length of an entity's vector
 _INPUT_GAIN = 3  # or the first layers' outputs would drown the tokens
@@ -40,43 +39,6 @@ def triple_transform(nodes: int, links: Ints) -> tuple[Ints, Ints, Ints]:
     targets = np.concatenate([every, every[nodes:], tails, heads])
     starts = np.append(0, np.bincount(targets).cumsum())
     return np.append(directed, directed ^ 1), starts, sources[np.argsort(targets, kind="stable")]
-
-
-class Experts(nn.Module):
-    """Each token passes through the two that its gate likes best, and costs the others nothing."""
-
-    def __init__(self, dim: int, count: int) -> None:
-        super().__init__()
-        self.gate = nn.Linear(dim, count)
-        self.weights = nn.Parameter(torch.randn(2 * count, dim, dim) * 0.5 * dim**-0.5)
-        self.biases = nn.Parameter(torch.zeros(2 * count, dim))
-
-    def forward(self, tokens: Tensor) -> Tensor:
-        logits, chosen = self.gate(tokens).float().topk(_CHOSEN, dim=1)
-        owners, places, loads = _queued(chosen.cpu().numpy().ravel())
-        layers = list(zip(self.weights.unbind(), self.biases.unbind(), strict=True))
-        outputs = [
-            linear(linear(own, *layers[2 * expert]).relu_(), *layers[2 * expert + 1])
-            for expert, own in enumerate(rows_of(tokens, owners // _CHOSEN).split(loads))
-            if len(own)
-        ]
-        both = rows_of(torch.cat(outputs), places).view(len(tokens), _CHOSEN, -1)
-        return torch.lerp(both[:, 1].float(), both[:, 0].float(), logits.softmax(dim=1)[:, :1])
-
-
-def _queued(experts: Ints) -> tuple[Ints, Ints, list[int]]:
-    """The choices in each expert's queue in turn; each choice's place there; and the lengths.
-
-    Long queues are padded, since a CPU compiles a product afresh for each new size.
-    """
-    loads = np.bincount(experts)
-    padded = np.where(loads > _PADDED_TO, -(-loads // _PADDED_TO) * _PADDED_TO, loads)
-    order, places = np.argsort(experts, kind="stable"), np.empty_like(experts)
-    gaps = padded - loads
-    places[order] = np.arange(len(order)) + (gaps.cumsum() - gaps).repeat(loads)
-    queues = np.zeros(padded.sum(), np.int64)
-    queues[places] = np.arange(len(places))
-    return queues, places, padded.tolist()
 
 
 class Layer(nn.Module):
