@@ -18,6 +18,7 @@ Arrays: TypeAlias = dict[str, Any]
 Keeper: TypeAlias = Callable[[str, Callable[[], Arrays]], Arrays]
 
 SCORES_PER_CHUNK = 8_000_000  # 32 MB of scores at a time
+_WIDE, _SPARSE = 4096, 32  # columns; and those for each that is wanted
 
 
 def expand(starts: Ints, stops: Ints) -> tuple[Ints, Ints]:
@@ -84,8 +85,19 @@ def top_columns(scores: Floats | Doubles, count: int) -> Ints:
     width = scores.shape[1]
     if not (count and width):
         return np.empty((len(scores), 0), np.int64)
-    cut = width - min(count, width)
-    return np.argpartition(scores, cut, axis=1)[:, cut:]
+    if width < _WIDE or width < _SPARSE * count:
+        cut = width - min(count, width)
+        return np.argpartition(scores, cut, axis=1)[:, cut:]
+    # The best lie in the groups with the best maxima. Those are quick to find, while partitioning
+    # is slow, and many times slower among ties such as -inf.
+    size = int((width / count) ** 0.5)
+    groups, rows = width // size, np.arange(len(scores))[:, None]
+    peaks = scores[:, : size * groups].reshape(len(scores), size, groups).max(axis=1)
+    members = top_columns(peaks, count)[:, :, None] + groups * np.arange(size)
+    columns = np.empty((len(scores), count * size + width % size), np.int64)
+    columns[:, : count * size] = members.reshape(len(scores), count * size)
+    columns[:, count * size :] = np.arange(size * groups, width)
+    return columns[rows, top_columns(scores[rows, columns], count)]
 
 
 def row_keys(columns: Sequence[Ints]) -> Ints:
