@@ -1,6 +1,7 @@
 """A blend's cheap scores of all entities, and the answers that they propose."""
 
 from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -104,6 +105,7 @@ class FirstLook:
         self._adjacency, self._graph = domains.adjacency, graph
         self.embedding, self.index = embedding, index if embedding else None
         self._most_popular = lru_cache(1024)(self._popular_few)
+        self._fitting: dict[int, Any] = {}  # by directed relation: the few allowed, or a selector
 
     def embeds(self, directed: int) -> bool:
         return bool(self.embedding and self.embedding.relations[directed // 2])
@@ -162,8 +164,8 @@ class FirstLook:
     ) -> tuple[Ints, Ints]:
         """At least that many new answers to each question, if it has them: how many, and which.
 
-        `scores` are these questions', for a caller that has them anyway. If the caller has
-        `chosen` among the entities that fit, the index was not measured for them.
+        `scores` are these questions', for a caller that has them anyway. `allowed` follows from the
+        relation alone unless the caller has `chosen` among those, which the index was not tuned to.
         """
         if scores is not None:
             return _highest(self._graph, scores, _ALL, entities, directed, allowed, least)
@@ -193,12 +195,18 @@ class FirstLook:
             return self._most_popular(directed) if self._graph.entities >= MANY_ENTITIES else None
         if not self.index or _SPARE * least > _FEW_ENTITIES:
             return None
-        queries, allowed = self._queries(entities, directed), allowed & self.embedding.entities
-        if np.count_nonzero(allowed) <= _FEW_ENTITIES:
-            columns = np.tile(np.append(np.flatnonzero(allowed), -1), (len(entities), 1))
+        if chosen or (among := self._fitting.get(directed)) is None:
+            met = allowed & self.embedding.entities
+            is_few = np.count_nonzero(met) <= _FEW_ENTITIES
+            among = np.append(np.flatnonzero(met), -1) if is_few else self.index.selector(met)
+            if not chosen:
+                self._fitting[directed] = among
+        queries = self._queries(entities, directed)
+        if isinstance(among, np.ndarray):
+            columns = np.tile(among, (len(entities), 1))
         else:
             count = max(self.index.width, _SPARE * least)
-            columns = self.index.candidates(queries, count, allowed, chosen)
+            columns = self.index.candidates(queries, count, among, chosen)
         return _products(self.embedding.entity_table, queries, columns), columns
 
     def _scanned(

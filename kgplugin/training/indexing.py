@@ -18,10 +18,7 @@ TOP = 10
 _WANTED, _LEAST = 0.98, 0.95
 _QUESTIONS, _A_RELATION, _SHAPING = 256, 8, 20_000
 _ROWS_A_CANDIDATE = 200  # that can be scanned in the time that one is kept and scored again
-_PROBED_SHARES, _WIDTHS = (
-    (1 / 128, 1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1),
-    (256, 512, 1024),
-)
+_PROBED_SHARES, _WIDTHS = np.geomspace(1 / 128, 1, 15).tolist(), (256, 512, 1024)
 _NO_FAISS = "For quicker answers, `pip install 'kgplugin[ann]'` and train again."
 
 
