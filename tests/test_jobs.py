@@ -20,7 +20,11 @@ def training(running):
     """Starts a job that never ends, and gives its id and its process once it is at work."""
     job = running.ask("train", 202, **ENDLESS)["job"]
     eventually(lambda: (running.get(f"/v1/jobs/{job}").json()["progress"] or {}).get("done"))
-    return job, int(subprocess.check_output(["pgrep", "-P", str(running.process.pid)]))
+    return job, newest_child(running)
+
+
+def newest_child(running):
+    return int(subprocess.check_output(["pgrep", "--newest", "-P", str(running.process.pid)]))
 
 
 def is_running(process):
@@ -64,6 +68,28 @@ def test_the_whole_job_from_an_empty_workspace(tmp_path, world_file):
         assert running.process.wait(60) == 0
         assert not is_running(process)
         assert [line["event"] for line in running.log()][-2:] == ["job ended", "stopped"]
+
+
+def test_brief_jobs_share_a_process_which_can_be_cancelled_and_replaced(world):
+    link = dict(zip(("head", "relation", "tail"), SPANISH, strict=True))
+    with service(world.path) as running:
+        assert running.job("reject", **link)["rejected"] == 1
+        first = newest_child(running)
+        world.reject(clear=True)
+        assert "no run 'x'" in running.job("undo", "failed", run="x")
+        assert (running.job("reject", **link)["rejected"], newest_child(running)) == (1, first)
+
+        with world._home.catalog.lock("write"):
+            job = running.ask("reject?wait=0.3", 202, **link)["job"]
+            assert running.delete(f"/v1/jobs/{job}?wait=60").json()["state"] == "cancelled"
+        assert not is_running(first)
+        assert running.job("reject", **link, clear=True)["cleared"] == 1
+        os.kill(second := newest_child(running), signal.SIGKILL)
+        eventually(lambda: subprocess.call(["kill", "-0", str(second)]))  # once it is reaped
+        assert running.job("reject", **link)["rejected"] == 1
+        last = newest_child(running)
+        running.process.kill()
+        eventually(lambda: not is_running(last))
 
 
 def test_a_damaged_version_is_not_swapped_in_and_no_job_outlives_a_killed_service(world):

@@ -6,6 +6,7 @@ import logging
 import os
 import secrets
 import sys
+from asyncio.subprocess import PIPE, Process
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -18,10 +19,10 @@ from kgplugin.service.replies import Refusal
 from kgplugin.service.schemas import JobView
 from kgplugin.service.settings import READ_TOKEN, WRITE_TOKEN
 from kgplugin.service.telemetry import Metrics, log
-from kgplugin.service.worker import GRACE_SECONDS
+from kgplugin.service.worker import BRIEF, GRACE_SECONDS
 
 _MOST_UNFINISHED, _MOST_KEPT = 8, 16  # in a lane
-_LONGEST_LINE = 1 << 30
+_LONGEST_LINE, _IDLE_SECONDS = 1 << 30, 300
 _DIED = (
     "The job's process ended without a result, perhaps for lack of memory. See the service's log."
 )
@@ -67,6 +68,7 @@ class Jobs:
         self.all: dict[str, Job] = {}
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._tasks: set[asyncio.Task[None]] = set()
+        self._idle: tuple[Process, asyncio.TimerHandle] | None = None  # after a brief job
 
     def find(self, name: str) -> Job:
         if name not in self.all:
@@ -98,6 +100,9 @@ class Jobs:
         for job in self.all.values():
             self.cancel(job)
         await asyncio.gather(*self._tasks)
+        if process := self._take_idle():
+            process.kill()
+            await process.wait()
 
     async def _run(self, job: Job) -> None:
         async with self._turns[job.lane]:
@@ -112,15 +117,28 @@ class Jobs:
             await self._refresh()  # so that whoever sees the job done is served its result
             self._end(job, outcome)
 
-    async def _outcome(self, job: Job) -> dict[str, Any]:
-        process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", "kgplugin.service.worker"),
-            stdin=asyncio.subprocess.PIPE,
-            stdout=asyncio.subprocess.PIPE,
+    def _take_idle(self) -> Process | None:
+        if self._idle is None:
+            return None
+        (process, dismissal), self._idle = self._idle, None
+        dismissal.cancel()
+        is_dismissed = process.stdin is None or process.stdin.is_closing()
+        return None if is_dismissed or process.returncode is not None else process
+
+    async def _process_for(self, verb: str) -> Process:
+        if verb in BRIEF and (process := self._take_idle()):
+            return process
+        return await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", "-m", "kgplugin.service.worker", self._folder),
+            stdin=PIPE,
+            stdout=PIPE,
             env={key: v for key, v in os.environ.items() if key not in (READ_TOKEN, WRITE_TOKEN)},
             limit=_LONGEST_LINE,
             start_new_session=True,  # a Ctrl-C is for the service to pass on
         )
+
+    async def _outcome(self, job: Job) -> dict[str, Any]:
+        process = await self._process_for(job.view.verb)
         orders, reports, outcome = process.stdin, process.stdout, dict[str, Any]()
         assert orders
         assert reports
@@ -131,14 +149,17 @@ class Jobs:
             await asyncio.sleep(GRACE_SECONDS + 2)
             process.kill()
 
-        orders.write(json.dumps([str(self._folder), job.view.verb, job.arguments]).encode() + b"\n")
+        orders.write(json.dumps([job.view.verb, job.arguments]).encode() + b"\n")
         stopping = asyncio.create_task(stop_if_cancelled())
-        while (line := await reports.readline()).endswith(b"\n"):
+        while not outcome.get("waits") and (line := await reports.readline()).endswith(b"\n"):
             outcome |= json.loads(line)
             job.view.progress = outcome.get("progress")
-        await process.wait()
+        if outcome.get("waits") and not orders.is_closing():
+            self._idle = process, asyncio.get_running_loop().call_later(_IDLE_SECONDS, orders.close)
+        else:
+            await process.wait()
+            orders.close()
         stopping.cancel()
-        orders.close()
         return outcome
 
     def _end(self, job: Job, outcome: dict[str, Any]) -> None:

@@ -1,4 +1,4 @@
-"""One job's process. It reads its order from stdin, and reports in JSON lines on stdout.
+"""A job's process. It reads its orders from stdin, and reports in JSON lines on stdout.
 
 When stdin closes, because the job was cancelled or the service died, it stops as at a Ctrl-C.
 """
@@ -10,8 +10,12 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
+from queue import SimpleQueue
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -19,11 +23,18 @@ import kgplugin
 from kgplugin.progress import Progress
 
 GRACE_SECONDS = 10
+BRIEF = (
+    "accept",
+    "reject",
+    "undo",
+)  # starting takes longer than these, so it waits for more
 _REPORT_SECONDS, _NICENESS = 0.2, 10
 
 
-def _stop_when_abandoned() -> None:
-    os.read(sys.stdin.fileno(), 1)
+def _listen(orders: SimpleQueue[bytes]) -> None:
+    for line in os.fdopen(os.dup(0), "rb"):
+        orders.put(line)
+    orders.put(b"")
     os.kill(os.getpid(), signal.SIGINT)
     time.sleep(GRACE_SECONDS)
     os._exit(1)
@@ -46,7 +57,20 @@ def _perform(
     return {"result": result}
 
 
-def main() -> None:
+def _outcome(work: Callable[[], dict[str, Any]], verb: str) -> dict[str, Any]:
+    try:
+        return work()
+    except kgplugin.Error as error:
+        return {"error": str(error)}
+    except Exception as error:
+        from kgplugin.service.telemetry import log, log_to_stderr
+
+        log_to_stderr()
+        log("job crashed", logging.ERROR, trace=True, verb=verb)
+        return {"error": f"The job met a {type(error).__name__}. See the service's log."}
+
+
+def main(folder: str) -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if hasattr(os, "nice"):
         os.nice(_NICENESS)  # queries come first
@@ -62,24 +86,19 @@ def main() -> None:
             last = now.stage, time.monotonic()
             send(progress=asdict(now))
 
-    folder, verb, arguments = json.loads(sys.stdin.buffer.readline())
-    try:
-        threading.Thread(target=_stop_when_abandoned, daemon=True).start()
-        outcome = _perform(kgplugin.Workspace(folder, on_progress), verb, arguments)
-    except KeyboardInterrupt:
-        outcome = {}
-    except kgplugin.Error as error:
-        outcome = {"error": str(error)}
-    except Exception as error:
-        from kgplugin.service.telemetry import log, log_to_stderr
-
-        log_to_stderr()
-        log("job crashed", logging.ERROR, trace=True, verb=verb)
-        outcome = {"error": f"The job met a {type(error).__name__}. See the service's log."}
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    send(**outcome)
+    orders = SimpleQueue[bytes]()
+    with suppress(KeyboardInterrupt):
+        threading.Thread(target=_listen, args=[orders], daemon=True).start()
+        workspace = kgplugin.Workspace(folder, on_progress)
+        for verb, arguments in map(json.loads, iter(orders.get, b"")):
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+            outcome = _outcome(partial(_perform, workspace, verb, arguments), verb)
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
+            send(**outcome, waits=verb in BRIEF)
+            if verb not in BRIEF:
+                break
     os._exit(0)  # unloading torch takes a second, which the caller would wait for
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1])
