@@ -1,15 +1,17 @@
 """Samples benchmark queries by walking back from an answer, as BetaE's authors did."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from kgplugin.algebra.shapes import Grounded, Shape
-from kgplugin.arrays import Ints, distinct
+from kgplugin.arrays import Ints, contains, distinct
 from kgplugin.graph.adjacency import Adjacency
 
 MOST_CHANGED = 100  # answers that a query may gain, or lose, by the held-out links
+_MOST_FOLLOWED = 20_000  # links in one step
 _TRIES_A_QUERY, _FEWEST_TRIES = 200, 5_000
 
 
@@ -17,6 +19,30 @@ class Sample(NamedTuple):
     query: Grounded
     easy: Ints  # its answers on the known links
     hard: Ints  # those that the held-out links add
+
+
+class _TooBroadError(Exception):
+    pass
+
+
+def _followed(graph: Adjacency, sources: Ints, steps: Iterable[int]) -> Ints:
+    for directed in steps:
+        if graph.counts(sources, directed).sum() > _MOST_FOLLOWED:
+            raise _TooBroadError
+        sources = distinct(graph.answers(sources, directed)[1])
+    return sources
+
+
+def _answers(query: Grounded, graph: Adjacency) -> Ints:
+    """Sorted. Nothing here grows with the number of entities."""
+    ends = [_followed(graph, np.array([anchor]), steps) for anchor, steps in query.branches]
+    barred = ends[0][:0] if query.shape.negated is None else ends.pop(query.shape.negated)
+    met = reduce(np.union1d if query.shape.unites else _common, ends)
+    return _followed(graph, met[~contains(barred, met)], [] if query.then is None else [query.then])
+
+
+def _common(some: Ints, others: Ints) -> Ints:
+    return some[contains(others, some)]
 
 
 class Sampler:
@@ -59,9 +85,13 @@ class Sampler:
             if (query := self._grounded(shape)) is None or query in seen:
                 continue
             seen.add(query)
-            easy, true = (np.isfinite(query.missing_links(g)) for g in (self._known, self._whole))
-            gained, lost = np.count_nonzero(true & ~easy), np.count_nonzero(easy & ~true)
+            try:
+                true, easy = (_answers(query, graph) for graph in (self._whole, self._known))
+            except _TooBroadError:
+                continue
+            hard = true[~contains(easy, true)]
+            gained, lost = len(hard), len(easy) + len(hard) - len(true)
             if gained and max(gained, lost) <= MOST_CHANGED and (lost or shape.negated is None):
-                yield Sample(query, np.flatnonzero(easy), np.flatnonzero(true & ~easy))
+                yield Sample(query, easy, hard)
                 if not (count := count - 1):
                     return

@@ -87,7 +87,7 @@ class Grounded:
         parts += [] if self.then is None else [f"?x {step(self.then)} ?answer ."]
         return f"SELECT DISTINCT ?answer {{ {' '.join(parts)} }}"
 
-    def missing_links(self, whole: Adjacency, known: Adjacency | None = None) -> Doubles:
+    def missing_links(self, whole: Adjacency, known: Adjacency) -> Doubles:
         """For each entity, the fewest links outside `known` that make it an answer in `whole`.
 
         It is infinite for the entities that are no answers.
@@ -95,7 +95,7 @@ class Grounded:
 
         def follow(costs: Doubles, directed: int) -> Doubles:
             sources, onward = np.flatnonzero(np.isfinite(costs)), np.full(len(costs), np.inf)
-            for graph, toll in ((whole, 1), (known, 0)) if known else ((whole, 0),):
+            for graph, toll in ((whole, 1), (known, 0)):
                 owners, targets = graph.answers(sources, directed)
                 np.minimum.at(onward, targets, costs[sources[owners]] + toll)
             return onward
