@@ -4,6 +4,8 @@ import pytest
 
 from helpers import WORLD
 from kgplugin import UsageError
+from kgplugin.graph.names import nearest
+from kgplugin_connectors.records import column
 
 
 def test_predict_offers_new_links_of_the_right_type(world):
@@ -33,3 +35,9 @@ def test_predict_fills_in_whatever_is_left_out(world):
     assert world.predict("Peru", "language", "Spanish")[0]["score"] == 1
     with pytest.raises(UsageError, match="head or a tail"):
         world.predict(relation="language")
+
+
+@pytest.mark.parametrize("typed", ["persno31416", "Person31416", "erson31416", "person31416\udc80"])
+def test_a_misspelt_name_is_found_among_many(typed):
+    known = column([f"{kind}{n}" for kind in ("person", "place") for n in range(50_000)])
+    assert "'person31416'" in nearest(typed, known, "")

@@ -10,8 +10,10 @@ from hypothesis import strategies as st
 from helpers import WORLD, tsv
 from kgplugin import Error, QueryError, SourceError, UnknownNameError, UsageError, Workspace
 from kgplugin.questions.growing import Partial, onward
+from kgplugin.questions.linking import _key, _keyed
 from kgplugin.questions.spelling import spelt
 from kgplugin.tasks.phrases import Phrases
+from kgplugin_connectors.records import column
 from kgplugin_connectors.tables.questions import read_questions
 
 
@@ -71,11 +73,14 @@ def test_a_missing_link_does_not_stop_a_query_growing(shared):
 def test_a_grown_query_has_the_answers_of_its_text(shared, oracle, data):
     opened = shared._home.open_graph()
     shared.ask("capital of Peru", top=0)
-    arcs, places = opened.interpreter[1].arcs, st.sampled_from(["Peru", "Chile", "Spanish", "OAS"])
+    graph, places = (
+        opened.interpreter[1].neighbours,
+        st.sampled_from(["Peru", "Chile", "Spanish", "OAS"]),
+    )
     names = data.draw(st.lists(places, min_size=1, max_size=3))
     partial = Partial.start(tuple(opened.names.require("entities", name) for name in names))
     while not partial.is_whole:
-        steps = onward(arcs, partial.reached).items() if partial.may_step else ()
+        steps = onward(graph, partial.reached).items() if partial.may_step else ()
         partial = data.draw(
             st.sampled_from([*(partial.stepped(*s) for s in steps), *partial.endings()])
         )
@@ -207,3 +212,8 @@ def test_an_encoder_that_cannot_be_loaded_is_named(world, tmp_path, monkeypatch)
     monkeypatch.setenv("KGPLUGIN_ENCODER", str(tmp_path / "no" / "such"))
     with pytest.raises(UsageError, match="set KGPLUGIN_ENCODER to a folder"):
         world.ask("capital of Peru")
+
+
+@given(st.lists(st.text() | st.text("aZ9 _-+\n")))
+def test_the_index_of_names_folds_them_as_a_question_does(names):
+    assert _keyed(column(names), None)[0].to_pylist() == [*map(_key, names)]

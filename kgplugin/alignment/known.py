@@ -85,7 +85,8 @@ def _rows(given: Any) -> list[list[str]]:
 def _listed(sides: Sides, given: Any) -> tuple[Ints, list[str]]:
     """From the two columns that name the most pairs. A name counts within its own side."""
     graph, by_name = sides.graph, defaultdict[str, set[int]](set)
-    for name, code in Names(graph).aliases("entities"):
+    texts, codes = Names(graph).aliases("entities")
+    for name, code in zip(texts.to_pylist(), codes.tolist(), strict=True):
         by_name[name].add(code)
     by_name |= {id_: {code} for code, id_ in enumerate(graph.entities.all)}
 

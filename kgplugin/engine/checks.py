@@ -125,9 +125,10 @@ def _identifies(run: Run, key: int) -> bool:
 
 def _missing_value(run: Run, key: int, text: str, at: int, stored_as: str) -> UnknownNameError:
     graph = run.facts.graph
-    held = graph.texts.spell(graph.tables["literals"]["value"][graph.rows_of("literals", key)])
+    held = graph.texts.texts.take(graph.tables["literals"]["value"][graph.rows_of("literals", key)])
     remedy = f"That value is stored, but {stored_as}."
-    remedy = remedy if text in held else nearest(text, held, "If it is new, sync again.")
+    if graph.texts.find(text) is None or pc.index(held, text).as_py() < 0:
+        remedy = nearest(text, held, "If it is new, sync again.")
     cause = f"No entity has the {local_name(graph.properties[key])} {text!r}. {remedy}"
     return UnknownNameError(located(run.query.text, at, cause))
 

@@ -1,7 +1,7 @@
 """Finds entities, relations, types and properties by id or by an unambiguous name."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Literal, TypeAlias
 from urllib.parse import unquote
@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kgplugin.arrays import Arrays, Bools, Ints, distinct
+from kgplugin.arrays import Bools, Ints, distinct, top_columns
+from kgplugin.graph.aliases import Aliases
 from kgplugin.graph.snapshot import Snapshot
-from kgplugin.graph.vocabulary import Interner, Vocabulary
 from kgplugin_connectors.errors import UnknownNameError, suggestion
 from kgplugin_connectors.records import Column
 
@@ -25,7 +25,7 @@ _SINGULAR: dict[Kind, str] = {
     "properties": "property",
 }
 _NAME_PROPERTIES = ["label", "preflabel", "name", "title"]  # the first wins
-_MOST_COMPARED = 20_000
+_MOST_COMPARED, _PARTS = 2_000, 4
 
 
 def local_name(identifier: str) -> str:
@@ -42,7 +42,7 @@ def is_naming(key: str) -> bool:
 class Names:
     def __init__(self, graph: Snapshot) -> None:
         self._graph = graph
-        self._aliases: dict[Kind, tuple[Vocabulary, Ints, Ints]] = {}
+        self._aliases: dict[Kind, Aliases] = {}
         self._searched: dict[Kind, tuple[Column, Ints]] = {}
 
     @cached_property
@@ -111,16 +111,13 @@ class Names:
         vocabulary = self._graph.vocabularies[kind]
         if (code := vocabulary.find(name)) is not None:
             return code
-        known, aliases, named = self._aliases_of(kind)
-        if (alias := known.find(name)) is None:
-            return None
-        codes: list[int] = named[slice(*aliases.searchsorted([alias, alias + 1]))].tolist()
+        codes = self._aliases_of(kind).codes(name)
         if len(codes) > 1:
             ids = ", ".join(vocabulary[code] for code in codes[:5])
             raise UnknownNameError(
                 f"{name!r} is the name of {len(codes)} {kind}, among them {ids}. Use an id."
             )
-        return codes[0]
+        return codes[0] if codes else None
 
     def require(self, kind: Kind, name: str) -> int:
         code = self.lookup(kind, name)
@@ -144,33 +141,18 @@ class Names:
         return None if name is None else self._graph.of_type(self.require("types", str(name)))
 
     def unknown(self, name: str, *kinds: Kind) -> UnknownNameError:
-        known = [
-            text
-            for kind in kinds
-            for text in (*self._graph.vocabularies[kind].all, *self._aliases_of(kind)[0].all)
-        ]
+        spelt = ((self._graph.vocabularies[kind], self._aliases_of(kind).known) for kind in kinds)
+        known = pa.concat_arrays([vocabulary.texts for both in spelt for vocabulary in both])
         remedy = nearest(name, known, "Check it with `kgplugin info`; if it is new, sync again.")
         return UnknownNameError(
             f"The graph has no {_SINGULAR[kinds[0]]} {name!r}. {remedy}", kinds[0]
         )
 
-    def _aliases_of(self, kind: Kind) -> tuple[Vocabulary, Ints, Ints]:
-        """The aliases; and for each pair of an alias and what it names, sorted, their codes."""
+    def _aliases_of(self, kind: Kind) -> Aliases:
         if kind not in self._aliases:
-            kept = self._graph.keep(f"{kind} by alias", lambda: self._indexed(kind))
-            buffers = map(pa.py_buffer, (kept["offsets"], kept["bytes"]))
-            texts = pa.LargeStringArray.from_buffers(len(kept["offsets"]) - 1, *buffers)
-            self._aliases[kind] = Vocabulary(texts), kept["aliases"], kept["codes"]
+            name = f"{kind} by alias"
+            self._aliases[kind] = Aliases(self._graph.keep, name, lambda: self.aliases(kind))
         return self._aliases[kind]
-
-    def _indexed(self, kind: Kind) -> Arrays:
-        (texts, codes), interner = self._named(kind), Interner()
-        interner.add(texts)
-        known, count = interner.finish().texts, self.count(kind)
-        aliases, codes = np.divmod(distinct(interner.coded([0]) * count + codes), max(1, count))
-        offsets = np.append(0, np.cumsum(pc.binary_length(known), dtype=np.int64))
-        content = np.frombuffer(known.buffers()[2] or b"", np.uint8)[: offsets[-1]]
-        return {"offsets": offsets, "bytes": content, "aliases": aliases, "codes": codes}
 
     def _given(self, kind: Kind) -> tuple[Column, Ints]:
         """The names that the source gives, and the code of what each names."""
@@ -182,14 +164,10 @@ class Names:
         codes = graph.vocabularies[kind].codes(graph.texts.texts.take(table["id"]))
         return graph.texts.texts.take(table["name"][codes >= 0]), codes[codes >= 0]
 
-    def _named(self, kind: Kind) -> tuple[Column, Ints]:
+    def aliases(self, kind: Kind) -> tuple[Column, Ints]:
+        """The last parts of ids, and names, each with its code."""
         ids, (names, codes) = self._graph.vocabularies[kind].texts, self._given(kind)
         return pa.concat_arrays([_local_names(ids), names]), np.append(np.arange(len(ids)), codes)
-
-    def aliases(self, kind: Kind) -> Iterator[tuple[str, int]]:
-        """The last parts of ids, and names, each with its code."""
-        texts, codes = self._named(kind)
-        return zip(texts.to_pylist(), codes.tolist(), strict=True)
 
 
 def _local_names(ids: Column) -> Column:
@@ -205,10 +183,15 @@ def _local_names(ids: Column) -> Column:
     )
 
 
-def nearest(name: str, known: list[str], otherwise: str) -> str:
-    """A suggestion, quick on any graph: among many names, only those that start or end alike."""
+def nearest(name: str, known: Column, otherwise: str) -> str:
+    """A suggestion, quick on any graph: among many names, only those that share parts of it."""
     if len(known) > _MOST_COMPARED or "://" in name:
-        word = local_name(name).casefold()
-        alike = [text for text in known if word[:3] in (low := text.casefold()) or word[-3:] in low]
-        known = sorted(alike, key=lambda text: abs(len(text) - len(name)))[:_MOST_COMPARED]
-    return suggestion(name, known, otherwise)
+        word, lower = local_name(name).lower(), pc.utf8_lower(known)
+        starts = np.linspace(0, max(0, len(word) - 3), _PARTS).astype(int)
+        parts = {word[start : start + 3].encode(errors="replace") for start in starts}
+        shared = np.sum([np.asarray(pc.match_substring(lower, part)) for part in parts], axis=0)
+        gaps = abs(np.asarray(pc.utf8_length(known)) - len(name))
+        alike = np.flatnonzero(shared)
+        merits = shared[alike] - gaps[alike] / 2
+        known = known.take(alike[top_columns(merits[None], _MOST_COMPARED)[0]])
+    return suggestion(name, known.to_pylist(), otherwise)

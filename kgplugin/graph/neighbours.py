@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kgplugin.arrays import Arrays, Codes, Ints
+from kgplugin.arrays import Arrays, Codes, Ints, expand
 from kgplugin.compiled import compiled
 from kgplugin.graph.domains import Domains
 
@@ -29,6 +29,9 @@ class Neighbours(NamedTuple):
     def nodes(self) -> Ints:
         """Each group's node."""
         return np.repeat(np.arange(len(self.groups) - 1), np.diff(self.groups))
+
+    def groups_of(self, nodes: Ints) -> Ints:
+        return expand(self.groups[nodes], self.groups[nodes + 1])[1]
 
     def find(self, nodes: Codes, directed: Codes) -> Ints:
         """The groups of these questions, or -1."""

@@ -12,8 +12,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from kgplugin.arrays import Ints, distinct, run_starts
-from kgplugin.graph.arcs import Arcs
+from kgplugin.arrays import Ints, distinct, expand, run_starts
+from kgplugin.graph.neighbours import Neighbours
 
 END, OTHERS = -1, -2
 LONGEST = 3  # hops from an anchor to the answer
@@ -78,11 +78,12 @@ class Partial:
         return Partial(self.anchors, reached, trace, self.ended)
 
 
-def onward(arcs: Arcs, entities: Ints) -> dict[int, Ints]:
+def onward(graph: Neighbours, entities: Ints) -> dict[int, Ints]:
     """What each directed relation leads to, by stored links."""
-    rows = arcs.leaving(entities)[1]
-    directed, targets = np.divmod(
-        distinct(arcs.directed[rows] * arcs.entities + arcs.targets[rows]), arcs.entities
-    )
+    groups = graph.groups_of(entities)
+    owners, places = expand(graph.starts[groups], graph.starts[groups + 1])
+    steps, members = graph.directed[groups].astype(np.int64)[owners], graph.members[places]
+    keys = (steps * graph.entities + members)[members < graph.entities]  # the others are types
+    directed, targets = np.divmod(distinct(keys), graph.entities)
     bounds = [*np.flatnonzero(run_starts(directed)).tolist(), len(directed)]
     return {int(directed[a]): targets[a:b] for a, b in pairwise(bounds)}

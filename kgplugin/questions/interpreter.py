@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from kgplugin.arrays import Doubles, Ints, distinct, top_columns
-from kgplugin.graph.arcs import Arcs
 from kgplugin.graph.names import Names
+from kgplugin.graph.neighbours import neighbours
 from kgplugin.graph.snapshot import Snapshot
 from kgplugin.models.probability import LinkModel
 from kgplugin.models.sentences import chosen_encoder, open_encoder
@@ -48,9 +48,9 @@ class Interpreter:
     def __init__(self, graph: Snapshot, names: Names, lessons: Lessons | None) -> None:
         self.graph, self.lessons = graph, lessons
         self.encoder = open_encoder(lessons.encoder if lessons else chosen_encoder())
-        self.arcs = Arcs.of(graph.links, len(graph.entities), len(graph.relations))
+        self.neighbours = around = neighbours(graph.domains)
         self.schema = Schema(names, self.encoder)
-        self.linker = Linker(names, graph.entities, self.arcs.degrees, self.schema.words)
+        self.linker = Linker(names, graph, np.diff(around.starts[around.groups]), self.schema.words)
         self._wordings = set(lessons.wordings if lessons else ())
         self._taught_words = {word for wording in self._wordings for word in wording.split()}
         self._anchor_counts = {wording.split().count(PLACEHOLDER) for wording in self._wordings}
@@ -146,7 +146,7 @@ class _Search:
             return
         reached = partial.reached[:: len(partial.reached) // _WIDEST + 1]
         reached = reached if len(reached) else self._guessed(partial)
-        stored = onward(self._interpreter.arcs, reached)
+        stored = onward(self._interpreter.neighbours, reached)
         usual = self._graph.domains.usual_for(reached[:: len(reached) // _GUESSES + 1])
         for directed in sorted({*stored, *np.flatnonzero(usual > _UNHEARD_OF).tolist()}):
             gain, cursor = words.step(candidate.cursor, partial.branch, directed)

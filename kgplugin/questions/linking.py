@@ -1,16 +1,21 @@
 """Finds the entities that a question names."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import combinations, islice, product
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from kgplugin.arrays import Ints
-from kgplugin.graph.names import Names
-from kgplugin.graph.vocabulary import Vocabulary
+from kgplugin.graph.aliases import Aliases
+from kgplugin.graph.names import Names, local_name
+from kgplugin.graph.snapshot import Snapshot
 from kgplugin.questions.words import PLACEHOLDER, SMALL_WORDS, WORD, folded
 from kgplugin_connectors.errors import QueryError
+from kgplugin_connectors.records import Column
 
 MOST_CHARACTERS, MOST_MENTIONS = 500, 3
 _LONGEST_NAME = 16  # words
@@ -38,21 +43,28 @@ class Reading:
 
 class Linker:
     def __init__(
-        self, names: Names, ids: Vocabulary, degrees: Ints, schema_words: set[str]
+        self, names: Names, graph: Snapshot, degrees: Ints, schema_words: set[str]
     ) -> None:
-        self._names, self._ids, self._degrees, self._schema_words = (
-            names,
-            ids,
-            degrees,
-            schema_words,
+        self._names, self._ids = names, graph.entities
+        self._degrees, self._schema_words = degrees, schema_words
+        self._by_letters = Aliases(
+            graph.keep, "entities by letters", lambda: _keyed(*names.aliases("entities"))
         )
-        self._by_letters: dict[str, list[tuple[str, int]]] = defaultdict(list)
-        for alias, entity in names.aliases("entities"):
-            self._by_letters[_letters(alias) or alias].append((alias, entity))
+
+    def _alike(self, text: str) -> list[tuple[str, int]]:
+        """The aliases with the same letters and digits, each with its entity."""
+        entities = np.array(self._by_letters.codes(key := _key(text)), np.int64)
+        spelt = map(local_name, self._ids.spell(entities)), self._names.of_entities(entities)
+        return [
+            (alias, entity)
+            for entity, *aliases in zip(entities.tolist(), *spelt, strict=True)
+            for alias in aliases
+            if alias is not None and _key(alias) == key
+        ]
 
     def entities(self, text: str) -> tuple[int, ...]:
         """Those spelt just so, or else with the same letters and digits."""
-        alike = self._by_letters.get(_letters(text) or text, [])
+        alike = self._alike(text)
         if (code := self._ids.find(text)) is not None:
             alike = [(text, code), *alike]
         found = {e for alias, e in alike if alias == text} or {entity for _, entity in alike}
@@ -116,7 +128,7 @@ class Linker:
 
     def _with_its_signs(self, question: str, start: int, end: int) -> int:
         """The end of a name such as C++."""
-        aliases = dict(self._by_letters.get(_letters(question[start:end]), ()))
+        aliases = dict(self._alike(question[start:end]))
         return start + max(
             (len(alias) for alias in aliases if question[start:].lower().startswith(alias.lower())),
             default=end - start,
@@ -140,5 +152,14 @@ class Linker:
             )
 
 
-def _letters(text: str) -> str:
-    return folded(text).replace(" ", "")
+def _key(text: str) -> str:
+    """Its letters and digits, if it has any."""
+    return folded(text).replace(" ", "") or text
+
+
+def _keyed(texts: Column, codes: Ints) -> tuple[Column, Ints]:
+    """As `_key`, which is left only the texts that Arrow would fold differently."""
+    keys = pc.replace_substring_regex(pc.ascii_lower(texts), "[^a-z0-9]+", "")
+    others = pc.or_(pc.invert(pc.string_is_ascii(texts)), pc.equal(keys, ""))
+    theirs = pa.array(map(_key, texts.filter(others).to_pylist()), texts.type)
+    return pc.replace_with_mask(keys, others, theirs), codes

@@ -67,7 +67,9 @@ def _add(
     if not (codes := [code for answer in answers for code in linker.entities(answer)]):
         return "have no answer in the graph"
     if not (
-        rewards := rewarded_traces(interpreter.arcs, reading.anchors, distinct(np.array(codes)))
+        rewards := rewarded_traces(
+            interpreter.neighbours, reading.anchors, distinct(np.array(codes))
+        )
     ):
         return "have no stored path to an answer"
     by_wording[reading.wording].append(rewards)
