@@ -1,19 +1,18 @@
 """Each verb that answers, through each interface, on a small, a middle and a large graph."""
 
-import os
-import shutil
 from statistics import median
 
 import numpy as np
 
 from bench import seconds
 from kgplugin import Workspace
-from local_servers import neo4j_server, service
+from local_servers import service
 from measure_blend import command
 from measure_scale import LARGE, MIDDLE, workspace_of
 
 QUESTIONS = 20
 HEADING = "milliseconds: first call, then the median"
+_POSITIONAL = {"query": ["text"], "ask": ["question"], "similar": ["entity"], "undo": ["run"]}
 
 
 def questions(graph):
@@ -33,6 +32,10 @@ def two_hops(head, first, second, more=""):
     return f"SELECT DISTINCT ?y WHERE {{ <{head}> <{first}> ?x . ?x <{second}> ?y {more} }}"
 
 
+def in_words(name, relation):
+    return f"{name} {relation.rpartition('/')[2].replace('_', ' ')} what?"
+
+
 def verbs(head, first, second):
     """Each with its method and its keywords."""
     link, name = {"head": head, "relation": first}, head.rpartition("/")[2]
@@ -45,6 +48,7 @@ def verbs(head, first, second):
         "predict, any relation": ("predict", {"head": head}),
         "query": ("query", {"text": two_hops(head, first, second)}),
         "query --top 0": ("query", {"text": two_hops(head, first, second), "top": 0}),
+        "ask": ("ask", {"question": in_words(name, first)}),
         "similar": ("similar", {"entity": head}),
         "rules": ("rules", {"relation": first}),
         "audit --entity": ("audit", {"entity": head}),
@@ -53,13 +57,11 @@ def verbs(head, first, second):
 
 
 def words(method, keywords):
-    line, named = [method], dict(keywords)
-    line += [
-        named.pop(key) for key in ("text", *["entity"] * (method == "similar")) if key in named
-    ]
-    return line + [
-        w for key, value in named.items() for w in [f"--{key}", value][: 2 - (value is True)]
-    ]
+    line, named = [method.replace("_", "-")], dict(keywords)
+    line += [named.pop(key) for key in _POSITIONAL.get(method, ())]
+    for key, value in named.items():
+        line += [f"--{key.replace('_', '-')}", value][: 2 - (value is True)]
+    return line
 
 
 def first_and_median(work, asked):
@@ -94,39 +96,33 @@ def sweep_of(name, path):
         yield f"{name}: query, by /sparql", "", "", first_and_median(over_sparql, asked)
 
 
-def procedures(bench, graph):
-    shutil.rmtree(folder := bench.scratch / "swept", ignore_errors=True)
-    folder.mkdir()
-    with neo4j_server(folder / "neo4j") as database:
-        database.load_triples(bench.data.parent / graph / "train.tsv.gz")
-        os.environ.update(NEO4J_USERNAME="neo4j", NEO4J_PASSWORD=database.password)
-        workspace = Workspace(folder / "workspace")
-        workspace.sync(database.url)
-        workspace.train(time="20s", device="cpu")
-        asked = [(h.partition(":")[2], *rest) for h, *rest in questions(workspace.graph)]
-        calls = {
-            "kg.predict": "CALL kg.predict(n, $r) YIELD node RETURN node.id",
-            "kg.score": "RETURN kg.score(n, $r, n)",
-            "kg.similar": "CALL kg.similar(n) YIELD node RETURN node.id",
-            "kg.query": "CALL kg.query($text, {id: n.id}) YIELD row RETURN row",
-        }
+def procedures(database, graph):
+    """By name, for a graph that was synced from that database."""
+    calls = {
+        "kg.predict": "CALL kg.predict(n, $r) YIELD node RETURN node.id",
+        "kg.predictMany": "CALL kg.predictMany([n], $r) YIELD node RETURN node.id",
+        "kg.score": "RETURN kg.score(n, $r, n)",
+        "kg.similar": "CALL kg.similar(n) YIELD node RETURN node.id",
+        "kg.query": "CALL kg.query($text, {id: n.id}) YIELD row RETURN row",
+        "kg.ask": "CALL kg.ask($question) YIELD answer RETURN answer",
+        "kg.status": "CALL kg.status() YIELD triples RETURN triples",
+    }
 
-        def call(text, head, first, second):
-            hops = f"MATCH ({{id: $id}})-[:`{first}`]->()-[:`{second}`]->(y) RETURN DISTINCT y"
-            database.run(f"MATCH (n:Entity {{id: $id}}) {text}", id=head, r=first, text=hops)
+    def call(text, head, first, second):
+        label, key = head.split(":")
+        hops = f"MATCH (:{label} {{id: $id}})-[:{first}]->()-[:{second}]->(y) RETURN DISTINCT y"
+        given = {"id": key, "r": first, "text": hops, "question": in_words(key, first)}
+        database.run(f"MATCH (n:{label} {{id: $id}}) {text}", **given)
 
-        with service(workspace.path) as running:
-            database.configure(url=running.url)
-            for name, text in calls.items():
-                figures = first_and_median(call, [(text, *question) for question in asked])
-                yield f"{graph}: {name}; {HEADING}", "", "", figures
+    asked = questions(graph)
+    return {
+        name: first_and_median(call, [(text, *question) for question in asked])
+        for name, text in calls.items()
+    }
 
 
 def sweep(bench, size):
-    if size == "procedures":
-        for graph in ("kinships", "nell995-q2b"):
-            yield from procedures(bench, graph)
-    elif size == "small":
+    if size == "small":
         if not (workspace := Workspace(bench.scratch / "kinships")).has_graph:
             workspace.sync(bench.data.parent / "kinships")
             workspace.train(time="20s", device="cpu")

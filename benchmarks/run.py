@@ -18,6 +18,7 @@ import measure_blend
 import measure_changes
 import measure_embedded
 import measure_inductive
+import measure_jobs
 import measure_kinds
 import measure_models
 import measure_queries
@@ -89,8 +90,9 @@ MEASUREMENTS = {
     **{f"team:{dim}": partial(measure_scale.team, dim=dim) for dim in (256, 512)},
     "start": measure_scale.start,
     **{
-        f"sweep:{size}": partial(measure_sweep.sweep, size=size)
-        for size in ("small", "middle", "large", "procedures")
+        f"{measure.__name__}:{size}": partial(measure, size=size)
+        for measure in (measure_sweep.sweep, measure_jobs.jobs, measure_jobs.tools)
+        for size in measure_jobs.SIZES
     },
 }
 
