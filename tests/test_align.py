@@ -45,10 +45,12 @@ def test_wrong_pairs_give_nothing_to_write(ws, sides, tmp_path):
     assert sum(row["score"] >= 0.5 for row in rows) < 10 or "no probabilities" in rows.notes[0]
 
 
-@given(st.integers(0, 999), st.integers(1, 6), st.integers(1, 6))
-def test_the_matching_has_the_highest_sum(seed, height, width):
+@given(st.integers(0, 999), st.integers(1, 40), st.integers(1, 40), st.sampled_from([1, 9]))
+def test_the_matching_has_the_highest_sum(seed, height, width, digits):
     rng = np.random.default_rng(seed)
-    scores = rng.random((height, width)) * (rng.random((height, width)) < 0.6)
+    scores = rng.random((height, width)).round(digits) * (
+        rng.random((height, width)) < rng.random()
+    )
     matched = Scored(*np.nonzero(scores), scores[scores > 0]).one_to_one()
     assert len(set(matched.left)) == len(set(matched.right)) == len(matched.scores)
     assert matched.scores.sum() == pytest.approx(

@@ -12,21 +12,22 @@ import numpy as np
 import pyarrow.compute as pc
 from scipy import sparse
 
-from kgplugin.arrays import Bools, Doubles, Ints, chunks, distinct, run_starts
+from kgplugin.arrays import Bools, Doubles, Floats, Ints, chunks, distinct, run_starts
 from kgplugin.compiled import compiled
 from kgplugin.graph.adjacency import both_directions
 from kgplugin.graph.snapshot import Snapshot
+from kgplugin.threads import in_threads
 
 _CANDIDATES = 24  # of each entity on the left
 _PAIRS_AN_ENTITY = 2_000  # the commonest traits propose no candidates, but count for them
-_ENTITIES_A_PASS = 4_096
+_ENTITIES_A_PASS, _PAIRS_A_PASS = 4_096, 1 << 16
 
 
 @dataclass(frozen=True)
 class Evidence:
     left: Ints
     right: Ints
-    features: Doubles  # [pairs, n]; the first is a likeness between 0 and 1
+    features: Floats  # [pairs, n]; the first is a likeness between 0 and 1
 
 
 class Sides:
@@ -46,11 +47,15 @@ class Sides:
 
     def _traits(self, entities: Ints, keys: Ints) -> Any:
         """[entities, traits], of those that both sides have; a rare one weighs more."""
-        kinds, columns = np.unique(keys, return_inverse=True)
-        held = sparse.csr_array((np.ones(len(keys)), (entities, columns)), (self.size, len(kinds)))
+        if keys.max(initial=0) > self.size:
+            keys = np.unique(keys, return_inverse=True)[1]
+        cells = entities.astype(np.int32), keys.astype(np.int32)
+        held = sparse.csr_array((np.ones(len(keys)), cells), (self.size, keys.max(initial=0) + 1))
+        held.sort_indices()
         held.data[:] = 1
         fans = np.maximum(held.T @ self.left, held.T @ self.right).clip(1)
-        return (held * np.sqrt(np.log1p(self.size / fans))).tocsr()
+        held.data[:] = np.sqrt(np.log1p(self.size / fans))[held.indices]
+        return held
 
     def _translation(self, partner: Ints) -> Ints:
         """For each of the left side's directed relations, the right side's."""
@@ -79,26 +84,18 @@ class Sides:
         directed = np.where(self.left[heads], self._translation(partner)[directed], directed)
         near = (partner[tails] >= 0) & (heads != tails)
         ends = partner[tails[near]]
-        kinds = [
-            self._traits(heads[near], ends * self._directions + directed[near]),
-            self._values,
-            self._traits(heads[near], ends),
-            self._traits(heads, directed),
+        held = [
+            (heads[near], ends * self._directions + directed[near]),
+            (heads[near], ends),
+            (heads, directed),
         ]
+        typed, *others = in_threads(lambda both: self._traits(*both), held, has_products=False)
+        del held
+        kinds = [typed, self._values, *others]
         left, right = self._candidates(sparse.hstack(kinds[:3], "csr"), open_)
         allowed = ~np.isin(left * self.size + right, barred[:, 0] * self.size + barred[:, 1])
-        left, right, columns, shared, lengths = left[allowed], right[allowed], [], [], []
-        for traits in kinds:
-            traits.sort_indices()
-            shared.append(_shared(traits.indptr, traits.indices, traits.data, left, right))
-            own = traits.power(2).sum(axis=1)
-            lengths.append((own[left], own[right]))
-            columns += [shared[-1] / np.sqrt(own[left] * own[right] + 1), np.log1p(shared[-1])]
-            columns.append(np.log1p((own[left] + own[right] - 2 * shared[-1]).clip(0)))
-        likeness = sum(shared[:3]) / np.sqrt(np.prod(np.sum(lengths[:3], axis=0), axis=0) + 1)
-        leads = [lead(side, likeness) for side in (left, right)]
-        signs = [np.tanh(30 * each) for each in leads]
-        return Evidence(left, right, np.column_stack([likeness, *leads, *signs, *columns]))
+        left, right = left[allowed], right[allowed]
+        return Evidence(left, right, _features(kinds, left, right))
 
     def _candidates(self, traits: Any, open_: Bools) -> tuple[Ints, Ints]:
         lefts, rights = np.flatnonzero(self.left & open_), np.flatnonzero(self.right & open_)
@@ -107,23 +104,49 @@ class Sides:
         costs = (ours > 0).sum(axis=0) * (theirs > 0).sum(axis=0)
         order = np.argsort(costs, kind="stable")
         kept = order[costs[order].cumsum() <= _PAIRS_AN_ENTITY * len(lefts)]
-        ours, theirs, found = ours[:, kept], theirs[:, kept].T.tocsr(), [np.empty((2, 0), np.int64)]
-        for part in chunks(len(lefts), 1, _ENTITIES_A_PASS):
+        ours, theirs = ours[:, kept], theirs[:, kept].T.tocsr()
+
+        def best(part: slice) -> Ints:
             products = ours[part] @ theirs
             rows, places = _best_of_rows(products.indptr, products.data)
-            found.append(np.stack([lefts[part][rows], rights[products.indices[places]]]))
-        left, right = np.concatenate(found, axis=1)
+            return np.stack([lefts[part][rows], rights[products.indices[places]]])
+
+        found = in_threads(best, list(chunks(len(lefts), 1, _ENTITIES_A_PASS)), has_products=False)
+        left, right = np.concatenate([np.empty((2, 0), np.int64), *found], axis=1)
         return left, right
 
 
-def lead(owners: Ints, values: Doubles) -> Doubles:
-    """How far each value is above its owner's best other one, or 0."""
-    order = np.lexsort((-values, owners))
-    ordered, first = values[order], run_starts(owners[order])
-    following = np.append(np.where(first[1:], 0, ordered[1:]), 0)[: len(values)]
-    leads = np.empty(len(values))
-    leads[order] = ordered - np.where(first, following, ordered[first][first.cumsum() - 1])
-    return leads
+def _features(kinds: list[Any], left: Ints, right: Ints) -> Floats:
+    """The likeness, its lead and that one's sign on each side, and three for each kind of trait."""
+    columns = np.empty((5 + 3 * len(kinds), len(left)), np.float32)
+    lengths = [traits.power(2).sum(axis=1) for traits in kinds]
+    telling = np.sum(lengths[:3], axis=0)
+
+    def fill(part: slice) -> None:
+        one, other = left[part], right[part]
+        shared = [_shared(each.indptr, each.indices, each.data, one, other) for each in kinds]
+        columns[0, part] = sum(shared[:3]) / np.sqrt(telling[one] * telling[other] + 1)
+        for kind, (both, own) in enumerate(zip(shared, lengths, strict=True)):
+            columns[5 + 3 * kind : 8 + 3 * kind, part] = (
+                both / np.sqrt(own[one] * own[other] + 1),
+                np.log1p(both),
+                np.log1p((own[one] + own[other] - 2 * both).clip(0)),
+            )
+
+    list(in_threads(fill, list(chunks(len(left), 1, _PAIRS_A_PASS)), has_products=False))
+    columns[1], columns[2] = lead(left, columns[0]), lead(right, columns[0])
+    columns[3:5] = np.tanh(30 * columns[1:3])
+    return columns.T
+
+
+@compiled()
+def lead(owners: Ints, values: Floats) -> Floats:
+    """How far each value is above its owner's best other one, or 0. None is negative."""
+    best, second = np.zeros((2, owners.max() + 1 if len(owners) else 0), np.float32)
+    for n, owner in enumerate(owners):
+        second[owner] = max(second[owner], min(best[owner], values[n]))
+        best[owner] = max(best[owner], values[n])
+    return values - np.where(values == best[owners], second[owners], best[owners])
 
 
 @compiled()

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 from scipy.special import expit
 
+from kgplugin.alignment.assignment import heaviest_matching
 from kgplugin.alignment.evidence import Evidence, Sides
 from kgplugin.arrays import Bools, Doubles, Ints
 from kgplugin.progress import OnProgress, Progress
@@ -14,6 +13,7 @@ from kgplugin.progress import OnProgress, Progress
 FEWEST_PAIRS = 90  # known ones, for scores to be calibrated
 _ROUNDS, _TRUSTED = 6, 0.5
 _HELD_OUT, _ORPHANED = 1 / 3, 1 / 3  # of the known pairs; and of those
+_MOST_HELD_OUT = 10_000
 _RIDGE, _NEWTON_STEPS = 0.3, 25
 
 
@@ -34,15 +34,10 @@ class Scored:
         """The matching with the highest sum of scores."""
         if not len(self.scores):
             return self
-        (_, rows), (_, columns) = (
-            np.unique(s, return_inverse=True) for s in (self.left, self.right)
-        )
-        count, width = rows.max() + 1, columns.max() + 1
-        # Each on the left may also take a column of its own, and so stay single.
-        cells = np.append(rows, np.arange(count)), np.append(columns, width + np.arange(count))
-        costs = np.append(2e6 - np.rint(self.scores * 1e6), np.full(count, 2e6))
-        matrix = sparse.csr_array((costs, tuple(index.astype(np.int32) for index in cells)))
-        return self.where(min_weight_full_bipartite_matching(matrix)[1][rows] == columns)
+        order = np.argsort(self.left, kind="stable")
+        starts = np.append(0, np.bincount(self.left).cumsum())
+        edges = heaviest_matching(starts, self.right[order], self.scores[order])
+        return self.where(order[edges[edges >= 0]])
 
     @property
     def places(self) -> Ints:
@@ -63,7 +58,9 @@ def align(sides: Sides, known: Ints, seed: int, on_progress: OnProgress) -> Alig
     """Some known pairs are hidden, to fit the scores. Some of those are even kept from matching,
     since a model that has seen only entities with a counterpart finds one for all."""
     known = np.random.default_rng(seed).permutation(known)
-    hidden = known[: int(_HELD_OUT * len(known))] if len(known) >= FEWEST_PAIRS else known[:0]
+    hidden = known[
+        : min(_MOST_HELD_OUT, int(_HELD_OUT * len(known))) * (len(known) >= FEWEST_PAIRS)
+    ]
     shown, orphans = known[len(hidden) :], hidden[: int(_ORPHANED * len(hidden))]
     found, weights, scored = known[:0], None, None
     for turn in range(_ROUNDS):
@@ -71,10 +68,12 @@ def align(sides: Sides, known: Ints, seed: int, on_progress: OnProgress) -> Alig
         evidence = sides.evidence(np.concatenate([shown, found]), _but(sides, shown), orphans)
         weights = _fitted(evidence, hidden, sides.size)
         scored = _scored(evidence, weights)
+        del evidence  # or two would be held at once
         found = scored.where(scored.scores >= _TRUSTED).one_to_one().pairs
     assert scored
     open_, held_out = _but(sides, known), {}
     if len(measured := hidden[len(orphans) :]):
+        scored = scored.where(np.isin(scored.left, measured[:, 0]))
         places = scored.places[_among(scored.pairs, measured, sides.size)]
         held_out = {f"hits_at_{k}": float((places < k).sum() / len(measured)) for k in (1, 10)}
     evidence = sides.evidence(
@@ -96,17 +95,17 @@ def _scored(evidence: Evidence, weights: Doubles | None) -> Scored:
     if weights is None:  # the likeness, halved unless each is the other's best
         scores = features[:, 0] * np.where(features[:, 1:3].min(axis=1) > 0, 1, 0.49)
     else:
-        scores = expit(features @ weights[1:] + weights[0])
+        scores = expit((features @ weights[1:].astype(np.float32)).astype(float) + weights[0])
     return Scored(evidence.left, evidence.right, scores.clip(1e-9, 0.9999))
 
 
 def _fitted(evidence: Evidence, hidden: Ints, size: int) -> Doubles | None:
     """Logistic regression on the candidates of the hidden pairs' left entities."""
     rows = np.isin(evidence.left, hidden[:, 0])
-    true = _among(np.column_stack([evidence.left, evidence.right])[rows], hidden, size)
+    true = _among(np.column_stack([evidence.left[rows], evidence.right[rows]]), hidden, size)
     if true.sum() < 5 or true.all():
         return None
-    features = evidence.features[rows]
+    features = evidence.features[rows].astype(float)
     centre, spread = features.mean(axis=0), features.std(axis=0) + 1e-6
     inputs = np.column_stack([np.ones(len(true)), (features - centre) / spread])
     weights, ridge = np.zeros(inputs.shape[1]), _RIDGE * np.eye(inputs.shape[1])
@@ -114,5 +113,7 @@ def _fitted(evidence: Evidence, hidden: Ints, size: int) -> Doubles | None:
         chances = expit(inputs @ weights)
         curvature = (inputs.T * (chances * (1 - chances))) @ inputs + ridge
         step = np.linalg.solve(curvature, inputs.T @ (chances - true) + _RIDGE * weights)
-        weights -= step / max(1, abs(step).max())
+        weights -= step / max(1, size := abs(step).max())
+        if size < 1e-4:
+            break
     return np.append(weights[0] - (weights[1:] / spread) @ centre, weights[1:] / spread)
