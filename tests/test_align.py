@@ -58,6 +58,14 @@ def test_the_matching_has_the_highest_sum(seed, height, width, digits):
     )
 
 
+def test_a_matching_among_many_alike_is_one_to_one_and_nearly_the_best():
+    rng = np.random.default_rng(0)
+    scores = (0.5 + rng.random((2100, 2000)) / 100) * (rng.random((2100, 2000)) < 0.005)
+    matched = Scored(*np.nonzero(scores), scores[scores > 0]).one_to_one()
+    assert len(set(matched.left)) == len(set(matched.right)) == len(matched.scores)
+    assert matched.scores.sum() > 0.99 * scores[linear_sum_assignment(-scores)].sum()
+
+
 def test_pairs_are_written_to_rdf_as_same_as_and_undone(ws, save, tmp_path):
     def triples(rows):
         return "".join(

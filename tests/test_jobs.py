@@ -84,9 +84,10 @@ def test_brief_jobs_share_a_process_which_can_be_cancelled_and_replaced(world):
             assert running.delete(f"/v1/jobs/{job}?wait=60").json()["state"] == "cancelled"
         assert not is_running(first)
         assert running.job("reject", **link, clear=True)["cleared"] == 1
-        os.kill(second := newest_child(running), signal.SIGKILL)
-        eventually(lambda: subprocess.call(["kill", "-0", str(second)]))  # once it is reaped
-        assert running.job("reject", **link)["rejected"] == 1
+        os.kill(second := newest_child(running), signal.SIGSTOP)
+        job = running.ask("reject?wait=0.3", 202, **link)["job"]
+        os.kill(second, signal.SIGKILL)  # before it has begun
+        assert running.get(f"/v1/jobs/{job}?wait=60").json()["result"]["rejected"] == 1
         last = newest_child(running)
         running.process.kill()
         eventually(lambda: not is_running(last))

@@ -7,13 +7,15 @@ import numpy as np
 from kgplugin.arrays import Doubles, Ints
 from kgplugin.compiled import compiled
 
+_MOST_SEARCHED = 256  # rows for one chain. Among many equal weights, a search would meet them all.
+
 
 @compiled()
 def heaviest_matching(starts: Ints, columns: Ints, weights: Doubles) -> Ints:
     """Each row's edge, or -1. Row n has the edges from starts[n] on.
 
     By the Hungarian method: each row in turn takes the cheapest chain of displacements, which ends
-    at a free column or with a row left single.
+    at a free column or with a row left single. A search that is cut short takes the best so far.
     """
     rows, width = len(starts) - 1, columns.max() + 1
     chosen, owners = np.full(rows, -1), np.full(width, -1)
@@ -22,7 +24,7 @@ def heaviest_matching(starts: Ints, columns: Ints, weights: Doubles) -> Ints:
     for first in range(rows):
         waiting, met = [(0.0, 0)][:0], [0][:0]
         least, last, row, leaving = np.inf, (first, -1), first, 0.0
-        while True:
+        for searched in range(1, _MOST_SEARCHED + 1):
             if leaving < least:
                 least, last = leaving, (row, -1)
             for edge in range(starts[row], starts[row + 1]):
@@ -36,13 +38,14 @@ def heaviest_matching(starts: Ints, columns: Ints, weights: Doubles) -> Ints:
                     met.append(column)
             while waiting and is_settled[waiting[0][1]]:
                 heappop(waiting)
-            if not waiting or waiting[0][0] >= least:
+            reach = min(least, waiting[0][0]) if waiting else least
+            if reach == least or searched == _MOST_SEARCHED:
                 break
             cost, column = heappop(waiting)
             is_settled[column], row = True, owners[column]
             leaving = cost + weights[chosen[row]] - prices[column]
         for column in met:
-            prices[column] += least - costs[column] if is_settled[column] else 0
+            prices[column] += max(0, reach - costs[column]) if is_settled[column] else 0
             costs[column], is_settled[column] = np.inf, False
         row, edge = last
         while True:

@@ -146,7 +146,8 @@ def lead(owners: Ints, values: Floats) -> Floats:
     for n, owner in enumerate(owners):
         second[owner] = max(second[owner], min(best[owner], values[n]))
         best[owner] = max(best[owner], values[n])
-    return values - np.where(values == best[owners], second[owners], best[owners])
+    rivals: Floats = np.where(values == best[owners], second[owners], best[owners])
+    return values - rivals
 
 
 @compiled()

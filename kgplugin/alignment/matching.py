@@ -58,9 +58,8 @@ def align(sides: Sides, known: Ints, seed: int, on_progress: OnProgress) -> Alig
     """Some known pairs are hidden, to fit the scores. Some of those are even kept from matching,
     since a model that has seen only entities with a counterpart finds one for all."""
     known = np.random.default_rng(seed).permutation(known)
-    hidden = known[
-        : min(_MOST_HELD_OUT, int(_HELD_OUT * len(known))) * (len(known) >= FEWEST_PAIRS)
-    ]
+    spared = min(_MOST_HELD_OUT, int(_HELD_OUT * len(known)))
+    hidden = known[:spared] if len(known) >= FEWEST_PAIRS else known[:0]
     shown, orphans = known[len(hidden) :], hidden[: int(_ORPHANED * len(hidden))]
     found, weights, scored = known[:0], None, None
     for turn in range(_ROUNDS):

@@ -100,9 +100,7 @@ class Jobs:
         for job in self.all.values():
             self.cancel(job)
         await asyncio.gather(*self._tasks)
-        if process := self._take_idle():
-            process.kill()
-            await process.wait()
+        await self._dismiss_idle()
 
     async def _run(self, job: Job) -> None:
         async with self._turns[job.lane]:
@@ -125,9 +123,12 @@ class Jobs:
         is_dismissed = process.stdin is None or process.stdin.is_closing()
         return None if is_dismissed or process.returncode is not None else process
 
-    async def _process_for(self, verb: str) -> Process:
-        if verb in BRIEF and (process := self._take_idle()):
-            return process
+    async def _dismiss_idle(self) -> None:
+        if process := self._take_idle():
+            process.kill()
+            await process.wait()
+
+    async def _new_process(self) -> Process:
         return await asyncio.create_subprocess_exec(
             *(sys.executable, "-P", "-m", "kgplugin.service.worker", self._folder),
             stdin=PIPE,
@@ -138,7 +139,15 @@ class Jobs:
         )
 
     async def _outcome(self, job: Job) -> dict[str, Any]:
-        process = await self._process_for(job.view.verb)
+        if job.lane == "learning":
+            await self._dismiss_idle()  # it has the snapshot open, and memory may be short
+        if job.view.verb in BRIEF and (process := self._take_idle()):
+            outcome = await self._outcome_in(process, job)
+            if outcome or job.cancelled.is_set():  # or else it had died before it began
+                return outcome
+        return await self._outcome_in(await self._new_process(), job)
+
+    async def _outcome_in(self, process: Process, job: Job) -> dict[str, Any]:
         orders, reports, outcome = process.stdin, process.stdout, dict[str, Any]()
         assert orders
         assert reports

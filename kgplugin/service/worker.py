@@ -23,11 +23,8 @@ import kgplugin
 from kgplugin.progress import Progress
 
 GRACE_SECONDS = 10
-BRIEF = (
-    "accept",
-    "reject",
-    "undo",
-)  # starting takes longer than these, so it waits for more
+# Starting takes longer than these do, so after one it waits for another.
+BRIEF = ("accept", "reject", "undo")
 _REPORT_SECONDS, _NICENESS = 0.2, 10
 
 
@@ -92,6 +89,7 @@ def main(folder: str) -> None:
         workspace = kgplugin.Workspace(folder, on_progress)
         for verb, arguments in map(json.loads, iter(orders.get, b"")):
             signal.signal(signal.SIGINT, signal.default_int_handler)
+            send(began=True)
             outcome = _outcome(partial(_perform, workspace, verb, arguments), verb)
             signal.signal(signal.SIGINT, signal.SIG_IGN)
             send(**outcome, waits=verb in BRIEF)
