@@ -1,10 +1,12 @@
 """Streams a Neo4j database's nodes and relationships."""
 
+import gc
 import operator
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import neo4j
 import pyarrow.compute as pc
@@ -48,7 +50,7 @@ CALL {{
     RETURN [type(r)] AS types, [elementId(b)] AS tails, [{_PROPERTIES}] AS maps
 }}
 WITH * WHERE types <> []
-RETURN elementId(a), types, tails, maps
+RETURN elementId(a), types, tails, CASE WHEN any(m IN maps WHERE m <> {{}}) THEN maps END
 """
 _CONSTRAINTS = """
 SHOW CONSTRAINTS YIELD type, entityType, labelsOrTypes, properties
@@ -70,7 +72,7 @@ class Neo4jSource:
     previous_keys: Mapping[str, Key]
 
     def read(self) -> Iterator[Batch]:
-        with connected(self.url, neo4j.READ_ACCESS) as session:
+        with connected(self.url, neo4j.READ_ACCESS) as session, _without_collecting():
             constraints = _constraints(session)
             # Element ids join relationships to nodes, and hold within one transaction only.
             with session.begin_transaction() as transaction:
@@ -97,6 +99,18 @@ class Neo4jSource:
                 if (after := transaction.run(_SIZES).values()[0]) != before:
                     yield Note(_DRIFT.format(*map(operator.sub, after, before)))
         yield from (Heeded("query"), Origin("neo4j", self.url, keys))
+
+
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """The rows have no cycles, and looking for some among them takes a tenth of the time."""
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 def _nodes(transaction: neo4j.Transaction) -> Iterator[Node]:
@@ -145,14 +159,12 @@ def _edge_batches(
             heads += [head] * len(types)
             relations += types
             tails += ends
-            maps += properties
+            maps += map(_spell, properties) if properties else ["{}"] * len(types)
             if len(heads) >= max(BATCH_ROWS, len(ids)):  # each batch looks all the nodes up
                 break
         if not heads:
             return
-        spelled = column(
-            [_spell(each) if each else None if each is False else "{}" for each in maps]
-        )
+        spelled = column(maps)
         both = ids.take(pc.index_in(column(heads + tails), elements))
         columns = both[: len(heads)], column(relations), both[len(heads) :], spelled
         found = pc.and_(columns[0].is_valid(), columns[2].is_valid())
@@ -162,6 +174,9 @@ def _edge_batches(
         yield Edges(*(part.filter(kept) for part in columns))
 
 
-def _spell(properties: dict[str, Any]) -> str:
+def _spell(properties: dict[str, Any] | Literal[False]) -> str | None:
+    """None for one of our own writes."""
+    if not properties:
+        return None if properties is False else "{}"
     properties.pop(RUN_TAG, None)
     return spell_properties(properties)
