@@ -1,13 +1,16 @@
 """Reads RDF files in the six usual syntaxes."""
 
 import codecs
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeVar
 from xml.etree import ElementTree
 from xml.parsers import expat
 
+import pyarrow as pa
 import pyarrow.compute as pc
 import pyoxigraph as ox
 
@@ -16,6 +19,8 @@ from kgplugin_connectors.files import line_blocks, reading, uncompressed_name
 from kgplugin_connectors.rdf.statements import StatementReader, canonical_lines, split_lines
 from kgplugin_connectors.records import Batch, Graphs, Literals, Origin, column
 from kgplugin_connectors.values import RDF
+
+Result = TypeVar("Result")
 
 SYNTAXES = {
     ".nt": ox.RdfFormat.N_TRIPLES,
@@ -29,6 +34,7 @@ SYNTAXES = {
     ".json": ox.RdfFormat.JSON_LD,
 }
 
+_MOST_THREADS = 8
 _IRI = r'<[^\x00-\x20<>"\\]*>'
 _SIMPLE_LITERAL = rf'"[^\x00-\x1f"\\]*"(@[a-z]{{2,3}}|\^\^{_IRI})?'
 _CANONICAL_LINE = rf"^{_IRI} {_IRI} ({_IRI}|{_SIMPLE_LITERAL}) \.\n$"
@@ -70,12 +76,17 @@ class RdfFile:
     def _read_ntriples(self, stream: IO[bytes], reader: StatementReader) -> Iterator[Batch]:
         """Most lines of a dump are canonical already, so only the others need the parser."""
         _skip_byte_order_mark(stream)
+
+        def taken_apart(block: bytes) -> tuple[list[Batch], str]:
+            """Canonical lines have no blank node, so the order of this work does not matter."""
+            (lines := split_lines(block)).validate(full=True)
+            canonical = pc.match_substring_regex(lines, _CANONICAL_LINE)
+            others = "".join(lines.filter(pc.invert(canonical)).to_pylist())
+            return list(reader.batches(lines.filter(canonical), check_iris=True)), others
+
         try:
-            for lines in map(split_lines, line_blocks(stream)):
-                lines.validate(full=True)
-                canonical = pc.match_substring_regex(lines, _CANONICAL_LINE)
-                yield from reader.batches(lines.filter(canonical), check_iris=True)
-                others = "".join(lines.filter(pc.invert(canonical)).to_pylist())
+            for batches, others in _ahead(taken_apart, line_blocks(stream)):
+                yield from batches
                 for parsed in canonical_lines(ox.parse(others, ox.RdfFormat.N_TRIPLES)):
                     yield from reader.batches(parsed)
         except (SyntaxError, ValueError) as error:
@@ -84,6 +95,17 @@ class RdfFile:
                 for _ in self._parse(again, ox.RdfFormat.N_TRIPLES):
                     pass
             raise SyntaxError(str(error)) from error
+
+
+def _ahead(work: Callable[[bytes], Result], blocks: Iterator[bytes]) -> Iterator[Result]:
+    """In order, on a few cores. `Executor.map` would read all the blocks at once."""
+    threads, coming = min(_MOST_THREADS, pa.cpu_count()), deque[Future[Result]]()
+    with ThreadPoolExecutor(threads) as pool:
+        for block in blocks:
+            coming.append(pool.submit(work, block))
+            if len(coming) > threads:
+                yield coming.popleft().result()
+        yield from (each.result() for each in coming)
 
 
 def _exclusive(batch: Batch) -> Batch:
