@@ -4,8 +4,7 @@ import asyncio
 import signal
 import socket
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 import uvicorn
 
@@ -15,6 +14,7 @@ from kgplugin.service.parsers import FastUnlessUpgrading
 from kgplugin.service.settings import Settings
 from kgplugin.service.state import Service
 from kgplugin.service.telemetry import log, log_to_stderr
+from kgplugin.signals import handled
 from kgplugin_connectors.locations import locate
 
 _DRAIN_SECONDS, _IDLE_SECONDS, _MOST_CONNECTIONS = 10, 75, 1_000
@@ -58,7 +58,9 @@ def serve(
 ) -> None:
     for source in settings.sources:
         locate(source)  # refuses a malformed address now, rather than at the first sync
-    with _exiting_on_signals(), _bound(settings.host, settings.port) as listener:
+    # uvicorn takes these over while it serves, and raises the signal again once it has stopped.
+    exiting = handled(lambda *_: sys.exit(0), signal.SIGINT, signal.SIGTERM)
+    with exiting, _bound(settings.host, settings.port) as listener:
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         url = f"http://{host}:{listener.getsockname()[1]}"
 
@@ -68,18 +70,6 @@ def serve(
 
         log_to_stderr(quiet)
         _Server(Service(workspace, settings), ready).run([listener])
-
-
-@contextmanager
-def _exiting_on_signals() -> Iterator[None]:
-    """uvicorn takes these over while it serves, and raises the signal again once it has stopped."""
-    numbers = signal.SIGINT, signal.SIGTERM
-    before = [signal.signal(number, lambda *_: sys.exit(0)) for number in numbers]
-    try:
-        yield
-    finally:
-        for number, handler in zip(numbers, before, strict=True):
-            signal.signal(number, handler)
 
 
 def _bound(host: str, port: int) -> socket.socket:

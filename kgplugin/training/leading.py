@@ -4,7 +4,6 @@ So the others need no workspace, and no decision of theirs can differ from the l
 """
 
 import signal
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -15,6 +14,7 @@ from torch import Tensor
 
 from kgplugin.arrays import Ints
 from kgplugin.models.predictor import Predictor
+from kgplugin.signals import handled
 from kgplugin.training.learners import AnyLearner, AnySettings, going_on, learner_for
 from kgplugin.training.placement import is_of_entities
 from kgplugin.training.scheduling import on_cores
@@ -39,15 +39,11 @@ class Member:
     def follow(self) -> int:
         """Until the leader is done. Gives the number of steps taken."""
         # Ctrl-C reaches every rank, and the leader needs them all for its last checkpoint.
-        in_main, steps = threading.current_thread() is threading.main_thread(), 0
-        before = signal.signal(signal.SIGINT, signal.SIG_IGN) if in_main else None
-        try:
+        steps = 0
+        with handled(signal.SIG_IGN, signal.SIGINT):
             while order := self.team.told():
                 self._carry_out(order)
                 steps += order[0] == "step"
-        finally:
-            if in_main:
-                signal.signal(signal.SIGINT, before)
         return steps
 
     def _do_new(

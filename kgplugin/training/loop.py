@@ -4,7 +4,7 @@ import math
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from time import monotonic
 from typing import Protocol
@@ -12,6 +12,7 @@ from typing import Protocol
 from kgplugin.arrays import Doubles
 from kgplugin.models.predictor import Predictor
 from kgplugin.progress import OnProgress, Progress
+from kgplugin.signals import handled
 
 _FEWEST_STEPS_A_ROUND = 48
 _AVERAGES_A_ROUND = 4
@@ -63,15 +64,9 @@ class Record:
 def _deferred_interrupt() -> Iterator[threading.Event]:
     """Ctrl-C sets the event, so that a step is never left half applied."""
     pressed = threading.Event()
-    in_main = threading.current_thread() is threading.main_thread()
-    if not in_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+    is_ours = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    with handled(lambda *_: pressed.set(), signal.SIGINT) if is_ours else nullcontext():
         yield pressed
-        return
-    signal.signal(signal.SIGINT, lambda *_: pressed.set())
-    try:
-        yield pressed
-    finally:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @dataclass
