@@ -30,7 +30,7 @@ class Workspace(ModelVerbs, AskingVerbs, WritingVerbs):
         pinned._home = self._home.pinned()
         contents = pinned._home.catalog.current()
         if contents.snapshot:
-            wanted = {contents.default_model, *self._home.open_models}
+            wanted = {contents.default_model, *self._home.open_models} - {*pinned._home.open_models}
             asking.warm_up(pinned._home, [name for name in contents.models if name in wanted])
         return pinned
 

@@ -153,7 +153,7 @@ def _edge_batches(
     rows: Iterator[tuple[Any, ...]], elements: Column, ids: Column
 ) -> Iterator[Batch]:
     while True:
-        heads, relations, tails, maps = [], [], [], []
+        heads, relations, tails, maps = [], [], [], list[str | None]()
         # Record's own iterator checks each field in Python, which costs as much as all the rest.
         for head, types, ends, properties in map(tuple.__iter__, rows):
             heads += [head] * len(types)
