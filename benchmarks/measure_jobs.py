@@ -99,7 +99,6 @@ def tools(bench, size):
     triples, folder = SIZES[size], bench.scratch / "tools"
     shutil.rmtree(folder, ignore_errors=True)
     workspace = Workspace(shutil.copytree(workspace_of(bench, triples).path, folder / "workspace"))
-    left, right, pairs = two_sides(folder, triples)
     taught = lessons(folder / "taught.tsv", workspace.graph)
     once = {"trials": 1, "trial_time": "20s", "device": "cpu"}
     verbs = {
@@ -108,8 +107,19 @@ def tools(bench, size):
         "split_inductive": lambda way: ([folder / f"split-{way}"], {}),
         "teach": lambda way: ([taught], {}),
         "tune": lambda way: ([], once | {"name": way}),
-        "align": lambda way: ([left, right], {"pairs": pairs}),
     }
+    return by_cli_and_python(workspace, verbs, triples)
+
+
+def aligning(bench, size):
+    shutil.rmtree(folder := bench.scratch / "aligning", ignore_errors=True)
+    folder.mkdir()
+    left, right, pairs = two_sides(folder, SIZES[size])
+    verbs = {"align": lambda _: ([left, right], {"pairs": pairs})}
+    return by_cli_and_python(Workspace(folder / "workspace"), verbs, SIZES[size])
+
+
+def by_cli_and_python(workspace, verbs, triples):
     for verb, given in verbs.items():
         (named, keywords), peaks = given("cli"), []
         line = [*words(verb, keywords), *named]

@@ -91,7 +91,12 @@ MEASUREMENTS = {
     "start": measure_scale.start,
     **{
         f"{measure.__name__}:{size}": partial(measure, size=size)
-        for measure in (measure_sweep.sweep, measure_jobs.jobs, measure_jobs.tools)
+        for measure in (
+            measure_sweep.sweep,
+            measure_jobs.jobs,
+            measure_jobs.tools,
+            measure_jobs.aligning,
+        )
         for size in measure_jobs.SIZES
     },
 }

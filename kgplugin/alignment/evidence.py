@@ -51,7 +51,6 @@ class Sides:
             keys = np.unique(keys, return_inverse=True)[1]
         cells = entities.astype(np.int32), keys.astype(np.int32)
         held = sparse.csr_array((np.ones(len(keys)), cells), (self.size, keys.max(initial=0) + 1))
-        held.sort_indices()
         held.data[:] = 1
         fans = np.maximum(held.T @ self.left, held.T @ self.right).clip(1)
         held.data[:] = np.sqrt(np.log1p(self.size / fans))[held.indices]
@@ -92,10 +91,16 @@ class Sides:
         typed, *others = in_threads(lambda both: self._traits(*both), held, has_products=False)
         del held
         kinds = [typed, self._values, *others]
-        left, right = self._candidates(sparse.hstack(kinds[:3], "csr"), open_)
+        lengths = np.column_stack([each.power(2).sum(axis=1) for each in kinds])
+        # Side by side, all of an entity's traits are one read from memory.
+        traits = sparse.hstack(kinds, "csr", np.float32)
+        limits = np.cumsum([each.shape[1] for each in kinds])
+        del kinds, typed, others
+        traits.sort_indices()
+        left, right = self._candidates(traits[:, : limits[2]], open_)
         allowed = ~np.isin(left * self.size + right, barred[:, 0] * self.size + barred[:, 1])
         left, right = left[allowed], right[allowed]
-        return Evidence(left, right, _features(kinds, left, right))
+        return Evidence(left, right, _features(traits, limits, lengths, left, right))
 
     def _candidates(self, traits: Any, open_: Bools) -> tuple[Ints, Ints]:
         lefts, rights = np.flatnonzero(self.left & open_), np.flatnonzero(self.right & open_)
@@ -107,31 +112,30 @@ class Sides:
         ours, theirs = ours[:, kept], theirs[:, kept].T.tocsr()
 
         def best(part: slice) -> Ints:
-            products = ours[part] @ theirs
-            rows, places = _best_of_rows(products.indptr, products.data)
-            return np.stack([lefts[part][rows], rights[products.indices[places]]])
+            rows, columns = _best_products(_parts(ours[part]), _parts(theirs), len(rights))
+            return np.stack([lefts[part][rows], rights[columns]])
 
         found = in_threads(best, list(chunks(len(lefts), 1, _ENTITIES_A_PASS)), has_products=False)
         left, right = np.concatenate([np.empty((2, 0), np.int64), *found], axis=1)
         return left, right
 
 
-def _features(kinds: list[Any], left: Ints, right: Ints) -> Floats:
+def _parts(matrix: Any) -> tuple[Any, Any, Floats]:
+    return matrix.indptr, matrix.indices, matrix.data
+
+
+def _features(traits: Any, limits: Ints, lengths: Doubles, left: Ints, right: Ints) -> Floats:
     """The likeness, its lead and that one's sign on each side, and three for each kind of trait."""
-    columns = np.empty((5 + 3 * len(kinds), len(left)), np.float32)
-    lengths = [traits.power(2).sum(axis=1) for traits in kinds]
-    telling = np.sum(lengths[:3], axis=0)
+    columns = np.empty((5 + 3 * len(limits), len(left)), np.float32)
 
     def fill(part: slice) -> None:
-        one, other = left[part], right[part]
-        shared = [_shared(each.indptr, each.indices, each.data, one, other) for each in kinds]
-        columns[0, part] = sum(shared[:3]) / np.sqrt(telling[one] * telling[other] + 1)
-        for kind, (both, own) in enumerate(zip(shared, lengths, strict=True)):
-            columns[5 + 3 * kind : 8 + 3 * kind, part] = (
-                both / np.sqrt(own[one] * own[other] + 1),
-                np.log1p(both),
-                np.log1p((own[one] + own[other] - 2 * both).clip(0)),
-            )
+        both = _shared(_parts(traits), limits, left[part], right[part])
+        one, other = (lengths.take(side[part], axis=0).T for side in (left, right))
+        telling = [each[0] + each[1] + each[2] for each in (both, one, other)]
+        columns[0, part] = telling[0] / np.sqrt(telling[1] * telling[2] + 1)
+        columns[5::3, part] = both / np.sqrt(one * other + 1)
+        columns[6::3, part] = np.log1p(both)
+        columns[7::3, part] = np.log1p((one + other - 2 * both).clip(0))
 
     list(in_threads(fill, list(chunks(len(left), 1, _PAIRS_A_PASS)), has_products=False))
     columns[1], columns[2] = lead(left, columns[0]), lead(right, columns[0])
@@ -151,30 +155,44 @@ def lead(owners: Ints, values: Floats) -> Floats:
 
 
 @compiled()
-def _best_of_rows(starts: Any, values: Doubles) -> tuple[Ints, Ints]:
-    rows, places = np.empty((2, _CANDIDATES * (len(starts) - 1)), np.int64)
-    size = 0
+def _best_products(ours: Any, theirs: Any, width: int) -> tuple[Ints, Ints]:
+    """The highest cells of each row of two sparse matrices' product, which is never built."""
+    (starts, traits, weights), (firsts, holders, shares) = ours, theirs
+    rows, columns = np.empty((2, _CANDIDATES * len(starts)), np.int64)
+    sums, met = np.zeros(width, np.float32), np.empty(width + 1, np.int32)
+    best, size = np.empty(_CANDIDATES + 1, np.float32), 0
     for row in range(len(starts) - 1):
-        own = values[starts[row] : starts[row + 1]]
-        count = min(len(own), _CANDIDATES)
-        if count:
-            rows[size : size + count] = row
-            places[size : size + count] = starts[row] + np.argpartition(-own, count - 1)[:count]
-            size += count
-    return rows[:size], places[:size]
+        count = kept = 0
+        for place in range(starts[row], starts[row + 1]):
+            for held in range(firsts[traits[place]], firsts[traits[place] + 1]):
+                met[count] = column = holders[held]
+                count += sums[column] == 0
+                sums[column] += weights[place] * shares[held]
+        for column in met[:count]:
+            value, rank = sums[column], kept
+            while rank and best[rank - 1] < value:
+                best[rank], columns[size + rank] = best[rank - 1], columns[size + rank - 1]
+                rank -= 1
+            best[rank], columns[size + rank], sums[column] = value, column, 0
+            kept = min(kept + 1, _CANDIDATES)
+        rows[size : size + kept] = row
+        size += kept
+    return rows[:size], columns[:size]
 
 
 @compiled()
-def _shared(starts: Any, columns: Any, weights: Doubles, left: Ints, right: Ints) -> Doubles:
-    """The product of two rows, for each pair. It looks the shorter up in the longer."""
-    products = np.zeros(len(left))
+def _shared(traits: Any, limits: Ints, left: Ints, right: Ints) -> Doubles:
+    """[kinds, pairs]: the product of two rows. It looks the shorter up in the longer."""
+    (starts, columns, weights), products = traits, np.zeros((len(limits), len(left)))
     for pair in range(len(left)):
-        few, many = left[pair], right[pair]
+        few, many, kind = left[pair], right[pair], 0
         if starts[few + 1] - starts[few] > starts[many + 1] - starts[many]:
             few, many = many, few
-        others = columns[starts[many] : starts[many + 1]]
+        found, end = starts[many], starts[many + 1]
         for place in range(starts[few], starts[few + 1]):
-            found = np.searchsorted(others, columns[place])
-            if found < len(others) and others[found] == columns[place]:
-                products[pair] += weights[place] ** 2
+            found += np.searchsorted(columns[found:end], columns[place])
+            if found < end and columns[found] == columns[place]:
+                while columns[place] >= limits[kind]:
+                    kind += 1
+                products[kind, pair] += weights[place if few == left[pair] else found] ** 2
     return products
