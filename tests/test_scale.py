@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from kgplugin.arrays import matches
 from kgplugin.evaluation import report
 from kgplugin.graph import neighbours
 from kgplugin.models import first_look
+from kgplugin.models.nearest import NearestIndex
 from kgplugin.options import TrainOptions
 from kgplugin.storage import formats, indexes, models
 from kgplugin.training import indexing, needs
@@ -81,6 +83,16 @@ def test_the_index_only_proposes_and_finds_what_a_scan_does(shop, monkeypatch):
         shared = ours.keys() & exact.keys()
         assert len(shared) > 0.95 * len(exact) > 0
         assert all(ours[link] == exact[link] for link in shared)
+
+
+def test_an_index_saved_without_radii_finds_what_it_did():
+    rng = np.random.default_rng(0)
+    table, queries = (rng.standard_normal((rows, 16), np.float32) for rows in (3000, 40))
+    saved = replace(NearestIndex.of_table(table, queries, rng), probes=5).arrays()
+    index = NearestIndex.of({name: saved[name] for name in ("lists", "shrink", "settings")})
+    found = index.candidates(queries, 10, index.selector(np.ones(len(table), bool)), False)
+    index.lists.nprobe = 5
+    assert np.array_equal(found, index.lists.search(queries @ index.shrink, 10)[1])
 
 
 def test_the_index_follows_a_sync_and_an_update(shop):

@@ -66,6 +66,10 @@ class NearestIndex:
     @classmethod
     def of(cls, arrays: Arrays) -> "NearestIndex":
         probes, width, recall = arrays["settings"].tolist()
+        if "centres" not in arrays:  # the first layout, whose lists were probed by centre alone
+            lists = import_module("faiss").deserialize_index(arrays["lists"])
+            centres = lists.quantizer.reconstruct_n(0, lists.nlist)
+            arrays = arrays | {"lists": lists, "centres": centres, "reaches": 0 * centres[:, 0]}
         shrink, centres, reaches = (arrays[name] for name in _ARRAYS)
         return cls(arrays["lists"], shrink, centres, reaches, int(probes), int(width), recall)
 
