@@ -37,12 +37,8 @@ def _answers(query: Grounded, graph: Adjacency) -> Ints:
     """Sorted. Nothing here grows with the number of entities."""
     ends = [_followed(graph, np.array([anchor]), steps) for anchor, steps in query.branches]
     barred = ends[0][:0] if query.shape.negated is None else ends.pop(query.shape.negated)
-    met = reduce(np.union1d if query.shape.unites else _common, ends)
+    met = reduce(np.union1d if query.shape.unites else np.intersect1d, ends)
     return _followed(graph, met[~contains(barred, met)], [] if query.then is None else [query.then])
-
-
-def _common(some: Ints, others: Ints) -> Ints:
-    return some[contains(others, some)]
 
 
 class Sampler:

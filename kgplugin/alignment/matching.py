@@ -112,7 +112,7 @@ def _fitted(evidence: Evidence, hidden: Ints, size: int) -> Doubles | None:
         chances = expit(inputs @ weights)
         curvature = (inputs.T * (chances * (1 - chances))) @ inputs + ridge
         step = np.linalg.solve(curvature, inputs.T @ (chances - true) + _RIDGE * weights)
-        weights -= step / max(1, size := abs(step).max())
-        if size < 1e-4:
+        weights -= step / max(1, largest := abs(step).max())
+        if largest < 1e-4:
             break
     return np.append(weights[0] - (weights[1:] / spread) @ centre, weights[1:] / spread)

@@ -10,10 +10,8 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
 from tempfile import TemporaryDirectory
@@ -54,9 +52,11 @@ def _perform(
     return {"result": result}
 
 
-def _outcome(work: Callable[[], dict[str, Any]], verb: str) -> dict[str, Any]:
+def _outcome(
+    workspace: "kgplugin.Workspace", verb: str, arguments: dict[str, Any]
+) -> dict[str, Any]:
     try:
-        return work()
+        return _perform(workspace, verb, arguments)
     except kgplugin.Error as error:
         return {"error": str(error)}
     except Exception as error:
@@ -90,7 +90,7 @@ def main(folder: str) -> None:
         for verb, arguments in map(json.loads, iter(orders.get, b"")):
             signal.signal(signal.SIGINT, signal.default_int_handler)
             send(began=True)
-            outcome = _outcome(partial(_perform, workspace, verb, arguments), verb)
+            outcome = _outcome(workspace, verb, arguments)
             signal.signal(signal.SIGINT, signal.SIG_IGN)
             send(**outcome, waits=verb in BRIEF)
             if verb not in BRIEF:
