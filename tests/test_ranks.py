@@ -22,7 +22,9 @@ from kgplugin.training.settings import choose_for
 from local_ranks import started, torchrun, two_namespaces
 from local_servers import ROOT
 
+# Shutting down after a lost rank aborts now and then. Here it would do so every time.
 EAGER = (
+    "import atexit, os; atexit.register(os.abort); "
     "from kgplugin.training import loop; loop._CHECKPOINT_SECONDS = 0; "
     "from kgplugin.cli.main import console; console()"
 )

@@ -16,6 +16,7 @@ from kgplugin.cli import (
     model_commands,
     writing_commands,
 )
+from kgplugin.ranks import is_one_of_several
 
 _COMMANDS = [
     job_commands.demo,
@@ -79,4 +80,11 @@ def console() -> None:
         os.environ.setdefault("GOMP_SPINCOUNT", "5000")
     # Collecting torch's objects on the way out takes half a second, but triton reports any left.
     atexit.register(lambda: None if "triton" in sys.modules else gc.freeze())
-    main()
+    try:
+        main()
+    except SystemExit as ending:
+        if ending.code and is_one_of_several():
+            # The threads of a broken process group can abort Python, or hang it, as it shuts down.
+            sys.stderr.flush()
+            os._exit(int(ending.code))
+        raise
