@@ -118,6 +118,18 @@ def test_evidence_is_the_same_from_either_end_and_with_the_link_or_without(tripl
         assert np.delete(other, tallies) == pytest.approx(np.delete(first, tallies), abs=2e-4)
 
 
+@given(small_graphs(relations=2, most=40), st.data())
+def test_evidence_for_chosen_answers_is_what_a_whole_walk_gives_them(triples, data):
+    graph = graph_of([*triples, ("x", "r0", "y")])
+    rules = bound(graph, graph.links, every_path_rule(len(graph.relations)))
+    entity, directed, _ = data.draw(st.sampled_from(both_directions(graph.links).tolist()))
+    answers = np.array(sorted(data.draw(st.sets(st.integers(0, len(graph.entities) - 1)))), int)
+    asked = np.array([entity]), directed, (np.array([0, len(answers)]), answers)
+    everything = np.ones(len(graph.entities), bool)
+    chosen, whole = (rules.describe(*asked, everything, np.array([more])) for more in (0, 1))
+    np.testing.assert_allclose(chosen.features, whole.features[: len(answers)], atol=1e-5)
+
+
 def family(size=60):
     rng, triples = np.random.default_rng(0), []
     for n in range(size):

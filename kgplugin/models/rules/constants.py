@@ -65,26 +65,45 @@ def _indexed(rules: ConstantRules, graph: Neighbours) -> Arrays:
     }
 
 
+@compiled(inline="always")
+def _listed(walk: Walk, count: int, rule: int, answer: int, support: int, size: int) -> int:
+    """A stored answer's link is taken out of the rule's support."""
+    support -= walk.stored[answer]
+    if support < LEAST_SUPPORT or count == len(walk.fired):
+        return count
+    walk.fired[count, 0], walk.fired[count, 1] = rule, answer
+    walk.strengths[count, 0], walk.strengths[count, 1] = support / (size + DOUBT), support
+    return count + 1
+
+
+@compiled(inline="always")
+def _own_links(graph: Neighbours, node: int) -> Codes:
+    """The groups that it is a member of."""
+    return graph.reverse[graph.starts[graph.groups[node]] : graph.starts[graph.groups[node + 1]]]
+
+
+@compiled(inline="always")
+def _rules_for(
+    graph: Neighbours, index: ConstantIndex, node: int, directed: int
+) -> tuple[int, int]:
+    """Where those that answer the question start and end."""
+    group = group_of(graph.groups, graph.directed, node, directed)
+    head = index.atom_of[group] if group >= 0 else -1
+    return index.head_starts[head], index.head_starts[head + 1] if head >= 0 else 0
+
+
 @compiled()
 def fire_constants(
-    graph: Neighbours,
-    index: ConstantIndex,
-    walk: Walk,
-    entity: int,
-    directed: int,
-    count: int,
-    only: Ints,
+    graph: Neighbours, index: ConstantIndex, walk: Walk, entity: int, directed: int, count: int
 ) -> tuple[int, int]:
     """Adds to the `count` firings in `walk`: those with the entity as X, then with the answer as X.
 
     Returns where each kind ends. The strengths are the confidence and the support.
-    A stored answer's link is taken out of the rule's support. `only` is as for paths.
     """
-    stored, _, _, _, fired, strengths, _, _ = walk
-    atoms, heads, bodies, support, groups, atom_of, head_starts, body_starts, by_body, steps = index
-    starts, members, reverse = graph.starts, graph.members, graph.reverse
-    for place in range(starts[graph.groups[entity]], starts[graph.groups[entity + 1]]):
-        body = atom_of[reverse[place]]
+    atoms, heads, bodies, support, groups, atom_of, _, body_starts, by_body, steps = index
+    starts, members = graph.starts, graph.members
+    for group in _own_links(graph, entity):
+        body = atom_of[group]
         if body < 0:
             continue
         low, high = body_starts[body], body_starts[body + 1]
@@ -94,32 +113,49 @@ def fire_constants(
                 low = middle + 1
             else:
                 high = middle
-        for slot in range(low, min(body_starts[body + 1], low + len(fired) - count)):
+        for slot in range(low, body_starts[body + 1]):
             if steps[slot] != directed ^ 1:
                 break
             rule = by_body[slot]
-            answer = atoms[heads[rule], 0]
-            if groups[heads[rule]] >= 0 and support[rule] - stored[answer] >= LEAST_SUPPORT:
-                fired[count, 0], fired[count, 1] = rule, answer
-                strengths[count, 0] = (support[rule] - stored[answer]) / (atoms[body, 2] + DOUBT)
-                strengths[count, 1] = support[rule] - stored[answer]
-                count += 1
+            if groups[heads[rule]] >= 0:
+                answer = atoms[heads[rule], 0]
+                count = _listed(walk, count, rule, answer, support[rule], atoms[body, 2])
     own = count
-    group = group_of(graph.groups, graph.directed, entity, directed)
-    head = atom_of[group] if group >= 0 else -1
-    for rule in range(head_starts[head], head_starts[head + 1] if head >= 0 else 0):
+    first, end = _rules_for(graph, index, entity, directed)
+    for rule in range(first, end):
         group, size = groups[bodies[rule]], atoms[bodies[rule], 2]
-        if group < 0:
-            continue
-        for place in range(
-            starts[group], min(starts[group + 1], starts[group] + len(fired) - count)
-        ):
-            answer = members[place]
-            if len(only) and only[answer] >= 0:
-                continue
-            if support[rule] - stored[answer] >= LEAST_SUPPORT:
-                fired[count, 0], fired[count, 1] = rule, answer
-                strengths[count, 0] = (support[rule] - stored[answer]) / (size + DOUBT)
-                strengths[count, 1] = support[rule] - stored[answer]
-                count += 1
+        for place in range(starts[group], starts[group + 1] if group >= 0 else 0):
+            count = _listed(walk, count, rule, members[place], support[rule], size)
+    return own, count
+
+
+@compiled()
+def check_constants(
+    graph: Neighbours,
+    index: ConstantIndex,
+    walk: Walk,
+    entity: int,
+    directed: int,
+    count: int,
+    answers: Ints,
+) -> tuple[int, int]:
+    """Likewise for these answers alone. It starts from the rules' heads, since a hub fires many."""
+    atoms, _, bodies, support, _, atom_of, _, _, _, _ = index
+    holders = np.zeros(len(atoms) + 1, np.int32)  # the last is for groups that are no atom
+    for group in _own_links(graph, entity):
+        holders[atom_of[group]] = -1
+    for answer in answers:
+        first, end = _rules_for(graph, index, answer, directed ^ 1)
+        for rule in range(first, end):
+            if holders[bodies[rule]]:
+                count = _listed(walk, count, rule, answer, support[rule], atoms[bodies[rule], 2])
+    own = count
+    first, end = _rules_for(graph, index, entity, directed)
+    for rule in range(first, end):
+        holders[bodies[rule]] = rule + 1
+    for answer in answers:
+        for group in _own_links(graph, answer):
+            found = holders[atom_of[group]] - 1
+            if found >= 0:
+                count = _listed(walk, count, found, answer, support[found], atoms[bodies[found], 2])
     return own, count

@@ -11,7 +11,7 @@ import numpy as np
 from kgplugin.arrays import Bools, Doubles, Floats, Ints
 from kgplugin.compiled import compiled
 from kgplugin.graph.neighbours import Neighbours
-from kgplugin.models.rules.constants import ConstantIndex, fire_constants
+from kgplugin.models.rules.constants import ConstantIndex, check_constants, fire_constants
 from kgplugin.models.rules.paths import STRENGTHS, Trie, Walk, answers_of, fire_paths, targets
 
 _FEW = 32  # questions. For more, marking each one's targets among all the nodes does not pay.
@@ -171,9 +171,16 @@ def _describe_end(
 def fire(
     graph: Neighbours, rules: RuleIndex, walk: Walk, entity: int, directed: int, only: Ints
 ) -> tuple[int, int, int]:
-    """Lists the firings in `walk`. Returns where those of paths end, then those of constants."""
-    paths = fire_paths(graph, rules.trie, walk, entity, directed, only)
-    own, others = fire_constants(graph, rules.constants, walk, entity, directed, paths, only)
+    """Lists the firings in `walk`. Returns where those of paths end, then those of constants.
+
+    Unless `only` is empty, it has the distinct answers to list.
+    """
+    marks = targets(graph, only) if len(only) else only
+    paths = fire_paths(graph, rules.trie, walk, entity, directed, marks)
+    if len(only):
+        own, others = check_constants(graph, rules.constants, walk, entity, directed, paths, only)
+    else:
+        own, others = fire_constants(graph, rules.constants, walk, entity, directed, paths)
     return paths, own, others
 
 
@@ -209,7 +216,7 @@ def describe(
         if last[0] != entity or last[1] != directed:
             whole = proposals[question] > 0 or len(entities) > _FEW
             last[0], last[1] = entity if whole else -1, directed
-            only = np.empty(0, np.int64) if whole else targets(graph, wanted)
+            only = wanted[:0] if whole else wanted
             last[2], last[3], last[4] = fire(graph, rules, walk, entity, directed, only)
         ends = last[2], last[3], last[4]
         if proposals[question]:

@@ -18,6 +18,7 @@ LONGEST = 6
 RAREST = np.float32(500)
 STRENGTHS = 4  # that a path exists, how many do, and a walk's chance from the head and the tail
 _MOST_PATHS, _MOST_FIRINGS = 1 << 20, 1 << 21  # for one question
+_ANSWER = -1 << 63
 
 
 @dataclass(frozen=True)
@@ -116,11 +117,11 @@ def visits(paths: Codes, path: int, node: int) -> bool:
 
 @compiled()
 def targets(graph: Neighbours, answers: Ints) -> Ints:
-    """For each node: bit 63 if it is an answer, and `_bit(step)` if a step leads to one."""
+    """For each node: `_ANSWER` if it is an answer, and `_bit(step)` if a step leads to one."""
     groups, directed, starts, members = graph.groups, graph.directed, graph.starts, graph.members
     marks = np.zeros(len(groups) - 1, np.int64)
     for answer in answers:
-        marks[answer] |= -1 << 63
+        marks[answer] |= _ANSWER
         for group in range(groups[answer], groups[answer + 1]):
             bit = _bit(directed[group] ^ 1)
             for place in range(starts[group], starts[group + 1]):
@@ -133,19 +134,37 @@ def _bit(step: int) -> int:
     return 1 << (step % 63)
 
 
+@compiled(inline="always")
+def _telling_marks(trie: Trie, place: int) -> int:
+    """Those of `targets` without which a path to here is of no use; 0 if it may go further."""
+    marks = _ANSWER
+    for below in range(place + 1, trie.skips[place]):
+        if trie.skips[below] > below + 1:
+            return 0
+        marks |= _bit(trie.steps[below])
+    return marks
+
+
 @compiled()
 def extend(
-    graph: Neighbours, paths: Codes, odds: Floats, first: int, end: int, step: int, only: Ints
+    graph: Neighbours,
+    paths: Codes,
+    odds: Floats,
+    first: int,
+    end: int,
+    step: int,
+    only: Ints,
+    marks: int,
 ) -> int:
     """Steps on from paths[first:end], puts the results after them, and returns their end.
 
-    Unless `only` is empty, it has the `targets` that are worth reaching.
+    Unless `marks` is 0, it steps only to nodes that have one of them in `only`.
     """
     _, groups, directed, starts, members, _, fans, places = graph
     size, bit = end, _bit(step)
     for path in range(first, end):
         here = paths[path, 0]
-        if len(only) and not only[here] & bit:
+        if marks == _ANSWER and not only[here] & bit:
             continue
         if len(places):  # several times as fast as the search
             group = groups[here] + places[step, here] - 1 if places[step, here] else -1
@@ -161,7 +180,7 @@ def extend(
             node, returning = members[place], back * np.float32(fans[place])
             if min(onward, returning) > RAREST:
                 break
-            if len(only) and only[np.uint32(node)] >= 0:
+            if marks and not only[np.uint32(node)] & marks:
                 continue
             if node != here and node != before and not visits(paths, earlier, node):
                 paths[size, 0], paths[size, 1] = node, path
@@ -190,8 +209,9 @@ def fire_paths(
         depth, step, rule = trie.depths[place], trie.steps[place], trie.rules[place]
         opening = step if depth == 0 else opening
         first = bounds[depth + 1]
-        worth = only[: len(only) * (trie.skips[place] == place + 1)]  # nothing goes on from a leaf
-        bounds[depth + 2] = end = extend(graph, paths, odds, bounds[depth], first, step, worth)
+        marks = _telling_marks(trie, place) if len(only) else 0
+        end = extend(graph, paths, odds, bounds[depth], first, step, only, marks)
+        bounds[depth + 2] = end
         if len(work):
             work[place] += 2 + end - bounds[depth]
         place = place + 1 if end > first else trie.skips[place]

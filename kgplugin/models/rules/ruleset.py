@@ -145,10 +145,7 @@ class BoundRules:
         paths[0], odds[0] = (head, -1), 1
         steps = self.rules.paths.bodies[rule, : self.index.lengths[rule]].tolist()
         for step in steps:
-            first, end = (
-                end,
-                extend(self.graph, paths, odds, first, end, step, _ANY),
-            )
+            first, end = end, extend(self.graph, paths, odds, first, end, step, _ANY, 0)
         places = first + np.flatnonzero(paths[first:end, 0] == tail)
         places, links = places[np.argsort(odds[places].prod(axis=1), kind="stable")], []
         for step in reversed(steps):
