@@ -25,30 +25,26 @@ def evidence_of(
 ) -> list[list[dict[str, Any]]]:
     """In the order of the query's patterns. With `negated`, also the guesses against a row."""
     book, rows = lexicon.edges, [list[dict[str, Any]]() for _ in range(len(table))]
+    parts = []
     for name, terms in sorted(table.evidence.items()):
-        against = not name.startswith(EDGE)
-        if against and not negated:
-            continue
-        owners, edges = edges_in(lexicon, name, terms)
-        if against:
-            owners, edges = owners[are_guesses(edges)], edges[are_guesses(edges)]
-        scores = book.scores(edges)
-        columns = (
-            owners.tolist(),
-            *book.spell(edges, nodes),
-            scores.tolist(),
-            np.less(scores, 1).tolist(),
+        if name.startswith(EDGE):
+            owners, edges = edges_in(lexicon, name, terms)
+            parts.append((owners, edges, np.zeros(len(edges), bool)))
+        elif negated:
+            owners, edges = edges_in(lexicon, name, terms)
+            guessed = are_guesses(edges)
+            parts.append((owners[guessed], edges[guessed], guessed[guessed]))
+    if not parts:
+        return rows
+    owners, edges, against = map(np.concatenate, zip(*parts, strict=True))
+    listed = [
+        {"head": head, "relation": relation, "tail": tail, "score": score, "predicted": score < 1}
+        for head, relation, tail, score in zip(
+            *book.spell(edges, nodes), book.scores(edges).tolist(), strict=True
         )
-        for row, head, relation, tail, score, predicted in zip(*columns, strict=True):
-            rows[row].append(
-                {
-                    "head": head,
-                    "relation": relation,
-                    "tail": tail,
-                    "score": score,
-                    "predicted": predicted,
-                }
-            )
-            if against:
-                rows[row][-1]["negated"] = True
+    ]
+    for place in np.flatnonzero(against):
+        listed[place]["negated"] = True
+    for row, edge in zip(owners.tolist(), listed, strict=True):
+        rows[row].append(edge)
     return rows

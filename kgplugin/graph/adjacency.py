@@ -87,10 +87,15 @@ class Adjacency:
         span = self.entities**2
         return self._keys[slice(*self._keys.searchsorted([directed * span, (directed + 1) * span]))]
 
+    def has(self, entities: Ints, directed: Ints | int, answers: Ints) -> Bools:
+        """Whether each answer is stored for its question."""
+        return contains(
+            self._keys, self.question_keys(entities, directed) * self.entities + answers
+        )
+
     def holds(self, links: Ints) -> Bools:
         """Whether each link is stored; one with a -1 in it is not."""
-        keys = self.question_keys(links[:, 0], 2 * links[:, 1]) * self.entities + links[:, 2]
-        return contains(self._keys, keys) & (links >= 0).all(axis=1)
+        return self.has(links[:, 0], 2 * links[:, 1], links[:, 2]) & (links >= 0).all(axis=1)
 
     @property
     def links(self) -> Ints:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kgplugin.arrays import Bools, Floats, Ints, chunks, distinct, run_starts
-from kgplugin.graph.adjacency import links_of
+from kgplugin.compiled import compiled
 from kgplugin.graph.domains import Domains
 from kgplugin.models.probability import MISSING, Calibration, joined, possible, squashed
 from kgplugin.models.ranker import Ranker
@@ -17,6 +17,7 @@ from kgplugin.threads import in_threads
 
 _QUESTIONS_A_TASK = 128
 _INDEXED_COST = 50_000
+_LEAST_ESTIMATE = np.float32(1e-7)  # an estimate must not rule a link out
 _BEND = 3  # above minus this, calibration may take another slope
 
 
@@ -94,6 +95,18 @@ def calibration_terms(scores: Floats) -> list[Floats]:
     return [np.maximum(scores + _BEND, 0)]
 
 
+@compiled()
+def _share_out(rows: Floats, counts: Ints) -> None:
+    """Turns each question's masses into chances, given how many answers it has."""
+    for question in range(len(rows)):
+        row, total = rows[question], np.float32(0)
+        for k in range(len(row)):
+            total += row[k]
+        unit = np.float32(total / (MISSING * (1 + counts[question])))
+        for k in range(len(row)):
+            row[k] = row[k] / (row[k] + unit) + _LEAST_ESTIMATE
+
+
 @dataclass(frozen=True)
 class BlendLinks:
     """A LinkModel."""
@@ -108,17 +121,14 @@ class BlendLinks:
         first = shortlister.first_look.scores(entities, directed)
         stored = adjacency.answers(entities, directed)
         rows: Floats = np.empty((len(entities), first.shape[1]), np.float32)
-        np.exp(first - first.max(axis=1, keepdims=True), out=rows)
+        np.exp(np.subtract(first, first.max(axis=1, keepdims=True), out=rows), out=rows)
         rows[stored] = 1e-12
-        expected = MISSING * (1 + np.bincount(stored[0], minlength=len(entities))[:, None])
-        rows *= (expected / rows.sum(axis=1, keepdims=True)).astype(np.float32)
-        rows /= 1 + rows
-        rows += np.float32(1e-7)  # an estimate must not rule a link out
+        _share_out(rows, np.bincount(stored[0], minlength=len(entities)))
         if not shortlister.are_hubs(entities, directed).all():
             found = shortlister.shortlist(entities, directed, first=first)
             scores = self.predictor.score(found.features, directed)
             chances = self.chances(scores, directed)
-            np.minimum(rows, np.median(chances) if len(chances) else 1, out=rows)
+            np.minimum(rows, np.sort(chances)[len(chances) // 2] if len(chances) else 1, out=rows)
             rows[found.owners, found.answers] = chances
         rows *= possible(self.predictor, self.domains, entities[:, None], directed)
         rows[stored] = 1
@@ -127,7 +137,7 @@ class BlendLinks:
     def of(self, entities: Ints, directed: int, answers: Ints) -> Floats:
         chances = self.chances(self.predictor.paired(entities, directed, answers), directed)
         chances *= possible(self.predictor, self.domains, entities, directed, answers)
-        chances[self.domains.adjacency.holds(links_of(entities, directed, answers))] = 1
+        chances[self.domains.adjacency.has(entities, directed, answers)] = 1
         return chances
 
     def best(

@@ -8,13 +8,27 @@ from typing import Any, cast
 import numpy as np
 
 from kgplugin.arrays import Bools, Floats, Ints, Keeper, afresh
-from kgplugin.models.scorers import Array, Scorer
+from kgplugin.compiled import compiled
+from kgplugin.models.scorers import Array, Scorer, dot
 from kgplugin.models.scorers.asking import Asked, Layout, taken
 from kgplugin.models.scorers.vectors import on_host, torch
 from kgplugin_connectors.errors import WorkspaceError
 
 LAYERS = "layers."  # starts the names of a scorer's own weights
 _PAIRS_IN_CACHE = 128
+
+
+@compiled()
+def own_products(table: Floats, queries: Floats, rows: Ints) -> Floats:
+    """Of each query with its own rows."""
+    products = np.empty(rows.shape, np.float32)
+    for query in range(len(rows)):
+        for place in range(rows.shape[1]):
+            row, total = table[rows[query, place]], np.float32(0)
+            for k in range(len(row)):
+                total += row[k] * queries[query, k]
+            products[query, place] = total
+    return products
 
 
 @dataclass(frozen=True)
@@ -48,14 +62,26 @@ class Embedding:
         with self._answering():
             return on_host(self._asked(entities, directed).against(self._keys))
 
+    def queries(self, entities: Ints, directed: int) -> Floats:
+        """For a scorer that works in NumPy."""
+        rows = self.entity_table[entities], self.relation_table[directed]
+        return cast(Floats, self.scorer.query(*rows))
+
     def paired(self, entities: Ints, directed: int, answers: Ints) -> Floats:
         scores = np.empty(len(entities), np.float32)
         with self._answering():
             for start in range(0, len(entities), _PAIRS_IN_CACHE):
                 part = slice(start, start + _PAIRS_IN_CACHE)
-                asked = self._asked(entities[part], np.full(len(entities[part]), directed))
-                scores[part] = on_host(asked.against_own(self._keys, answers[part, None]))[:, 0]
+                scores[part] = self._pairs(entities[part], directed, answers[part]).ravel()
         return scores
+
+    def _pairs(self, entities: Ints, directed: int, answers: Ints) -> Floats:
+        if self._in_numpy and self.scorer.compare is dot:
+            asking = entities[:1] if (entities == entities[0]).all() else entities
+            rows = np.ascontiguousarray(answers).reshape(len(asking), -1)
+            return own_products(self._keys, self.queries(asking, directed), rows)
+        asked = self._asked(entities, np.full(len(entities), directed))
+        return on_host(asked.against_own(self._keys, answers[:, None]))
 
     def _asked(self, entities: Ints, directed: Ints) -> Asked:
         layout, (heads, relations) = Layout.of(self.scorer, directed), self._tables

@@ -10,7 +10,7 @@ from kgplugin.compiled import compiled
 from kgplugin.graph.domains import Domains
 from kgplugin.graph.neighbours import Neighbours
 from kgplugin.models.coarse import CoarseTable
-from kgplugin.models.embedding import Embedding
+from kgplugin.models.embedding import Embedding, own_products
 from kgplugin.models.nearest import NearestIndex
 from kgplugin.models.rules.paths import answers_of
 from kgplugin.models.scorers import dot
@@ -79,19 +79,6 @@ def _highest(
     return bounds[1:] - bounds[:-1], answers[: bounds[-1]]
 
 
-@compiled()
-def _products(table: Floats, queries: Floats, rows: Ints) -> Floats:
-    """Of each query with its own rows."""
-    products = np.empty(rows.shape, np.float32)
-    for query in range(len(rows)):
-        for place in range(rows.shape[1]):
-            row, total = table[rows[query, place]], np.float32(0)
-            for k in range(len(row)):
-                total += row[k] * queries[query, k]
-            products[query, place] = total
-    return products
-
-
 class FirstLook:
     """Popularity stands in for the embedding where there is none, or it has not met an entity."""
 
@@ -125,12 +112,6 @@ class FirstLook:
             return CoarseTable.of(embedding.entity_table)
         return None
 
-    def _queries(self, entities: Ints, directed: int) -> Floats:
-        assert self.embedding
-        rows = self.embedding.entity_table[entities], self.embedding.relation_table[directed]
-        queries: Floats = self.embedding.scorer.query(*rows)
-        return queries
-
     def _popularity(self, directed: int) -> Floats:
         return np.log1p(self._adjacency.popularity(directed), dtype=np.float32)
 
@@ -144,7 +125,7 @@ class FirstLook:
         if self.embedding is None or not self.embeds(directed):
             return self._popularity(directed)[None]
         if len(entities) <= _FEW_QUESTIONS and self._coarse:
-            scores = self._coarse.products(self._queries(entities, directed))
+            scores = self._coarse.products(self.embedding.queries(entities, directed))
         else:
             scores = self.embedding.scores(entities, np.full(len(entities), directed))
         if len(self.unmet):
@@ -201,13 +182,13 @@ class FirstLook:
             among = np.append(np.flatnonzero(met), -1) if is_few else self.index.selector(met)
             if not chosen:
                 self._fitting[directed] = among
-        queries = self._queries(entities, directed)
+        queries = self.embedding.queries(entities, directed)
         if isinstance(among, np.ndarray):
             columns = np.tile(among, (len(entities), 1))
         else:
             count = max(self.index.width, _SPARE * least)
             columns = self.index.candidates(queries, count, among, chosen)
-        return _products(self.embedding.entity_table, queries, columns), columns
+        return own_products(self.embedding.entity_table, queries, columns), columns
 
     def _scanned(
         self, entities: Ints, directed: int, allowed: Bools, least: int

@@ -84,7 +84,10 @@ def possible(
     """Whether links may be proposed. Without answers, for a column of entities and all others."""
     met, ends = predictor.entities, slice(None) if answers is None else answers
     near = met[entities] & domains.fits(directed)[entities] & predictor.relations[directed // 2]
-    allowed: Bools = near & (met[ends] & domains.fits(directed ^ 1)[ends])
+    far = met[ends] & domains.fits(directed ^ 1)[ends]
+    allowed: Bools = np.empty((len(near), len(far)) if answers is None else len(far), bool)
+    allowed[:] = near  # NumPy is slow to broadcast one truth value within `&`
+    allowed &= far
     if not domains.adjacency.has_loops[directed]:
         if answers is None:
             allowed[np.arange(len(entities)), entities[:, 0]] = False

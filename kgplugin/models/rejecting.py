@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kgplugin.arrays import Bools, Floats, Ints
-from kgplugin.graph.adjacency import Adjacency, links_of
+from kgplugin.graph.adjacency import Adjacency
 from kgplugin.graph.domains import Domains
 from kgplugin.graph.snapshot import Snapshot
 from kgplugin.models.predictor import Predictor
@@ -45,7 +45,7 @@ class Rejecting:
 
     def of(self, entities: Ints, directed: int, answers: Ints) -> Floats:
         chances = self.inner.of(entities, directed, answers)
-        chances[self.rejected.holds(links_of(entities, directed, answers))] = 0
+        chances[self.rejected.has(entities, directed, answers)] = 0
         return chances
 
     def best(

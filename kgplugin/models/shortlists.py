@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kgplugin.arrays import Bools, Floats, Ints, run_starts
+from kgplugin.arrays import Bools, Floats, Ints, distinct, run_starts
 from kgplugin.models.embedding import Embedding
 from kgplugin.models.first_look import FirstLook
 from kgplugin.models.nearest import NearestIndex
@@ -65,12 +65,12 @@ class Shortlister:
 
     def features(self, entities: Ints, directed: int, answers: Ints) -> Floats:
         """The inputs for each entity with its own answer."""
-        keys, rows = np.unique(entities * len(self.entities) + answers, return_inverse=True)
+        keys = distinct(asked := entities * len(self.entities) + answers)
         sources, answers = np.divmod(keys, len(self.entities))
         firsts = np.flatnonzero(run_starts(sources))
         asking, given = sources[firsts], (np.append(firsts, len(keys)), answers)
         found = self.rules.describe(asking, directed, given, self.entities, np.zeros_like(asking))
-        return self._embedded(asking, directed, found).features[rows]
+        return self._embedded(asking, directed, found).features[keys.searchsorted(asked)]
 
     def _embedded(self, entities: Ints, directed: int, found: Described) -> Described:
         features = np.full((len(found.answers), INPUTS), np.nan, np.float32)
