@@ -3,7 +3,9 @@
 A link's score depends on the link alone. A shortlist only decides which links get looked at.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -17,6 +19,7 @@ from kgplugin.threads import in_threads
 
 _QUESTIONS_A_TASK = 128
 _INDEXED_COST = 50_000
+_REMEMBERED_ESTIMATES = 1 << 23  # 32 MB
 _LEAST_ESTIMATE = np.float32(1e-7)  # an estimate must not rule a link out
 _BEND = 3  # above minus this, calibration may take another slope
 
@@ -116,6 +119,17 @@ class BlendLinks:
     calibration: Calibration
 
     def probabilities(self, entities: Ints, directed: int) -> Floats:
+        if len(entities) == 1 and self.predictor.shortlister.are_hubs(entities, directed)[0]:
+            return self._of_a_hub(int(entities[0]), directed).copy()
+        return self._estimated(entities, directed)
+
+    @cached_property
+    def _of_a_hub(self) -> Callable[[int, int], Floats]:
+        """Many queries, and each anchor of one, ask about the same few, such as a genre."""
+        remember = lru_cache(_REMEMBERED_ESTIMATES // len(self.predictor.entities))
+        return remember(lambda hub, directed: self._estimated(np.array([hub]), directed))
+
+    def _estimated(self, entities: Ints, directed: int) -> Floats:
         """The first look's softmax shares out the missing answers; a shortlist corrects it."""
         shortlister, adjacency = self.predictor.shortlister, self.domains.adjacency
         first = shortlister.first_look.scores(entities, directed)
