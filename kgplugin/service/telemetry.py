@@ -86,7 +86,7 @@ class Observer:
         try:
             await self._app(scope, receive, watched)
         finally:
-            # The loop sends the answer at the end of this turn, so the record waits for the next.
+            # The loop may send the answer at the end of this turn, so the record waits.
             get_running_loop().call_soon(self._record, scope, status, perf_counter() - started)
 
     def _record(self, scope: Scope, status: int, seconds: float) -> None:

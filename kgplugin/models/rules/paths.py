@@ -145,7 +145,7 @@ def _telling_marks(trie: Trie, place: int) -> int:
     return marks
 
 
-@compiled()
+@compiled(_nrt=False)  # counting references to the graph's arrays takes a tenth of a short walk
 def extend(
     graph: Neighbours,
     paths: Codes,
@@ -189,7 +189,7 @@ def extend(
     return size
 
 
-@compiled()
+@compiled(_nrt=False)
 def fire_paths(
     graph: Neighbours, trie: Trie, walk: Walk, entity: int, directed: int, only: Ints
 ) -> int:
