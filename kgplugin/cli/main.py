@@ -83,8 +83,8 @@ def console() -> None:
     try:
         main()
     except SystemExit as ending:
-        if ending.code and is_one_of_several():
+        if isinstance(ending.code, int) and ending.code and is_one_of_several():
             # The threads of a broken process group can abort Python, or hang it, as it shuts down.
             sys.stderr.flush()
-            os._exit(int(ending.code))
+            os._exit(ending.code)
         raise

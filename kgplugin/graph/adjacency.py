@@ -88,7 +88,7 @@ class Adjacency:
         return self._keys[slice(*self._keys.searchsorted([directed * span, (directed + 1) * span]))]
 
     def has(self, entities: Ints, directed: Ints | int, answers: Ints) -> Bools:
-        """Whether each answer is stored for its question."""
+        """Whether each answer is stored for its question. No code may be -1."""
         return contains(
             self._keys, self.question_keys(entities, directed) * self.entities + answers
         )

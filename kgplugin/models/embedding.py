@@ -64,7 +64,7 @@ class Embedding:
 
     def queries(self, entities: Ints, directed: int) -> Floats:
         """For a scorer that works in NumPy."""
-        rows = self.entity_table[entities], self.relation_table[directed]
+        rows = self.entity_table[entities], self.relation_table[directed, None]
         return cast(Floats, self.scorer.query(*rows))
 
     def paired(self, entities: Ints, directed: int, answers: Ints) -> Floats:
