@@ -12,6 +12,7 @@ import pytest
 
 from helpers import contents, tsv
 from kgplugin import Error, Workspace, WorkspaceError
+from kgplugin.storage.snapshots import load_snapshot
 from local_servers import ROOT
 
 SOME = {"relation": "language", "min_score": 0, "top": 5}
@@ -78,22 +79,26 @@ def test_syncing_again_repairs_a_damaged_snapshot(world, world_file):
     assert again.predict("Peru", "language")
 
 
+def test_a_snapshot_that_is_deleted_while_it_opens_gives_way_to_the_new_one(
+    world, world_file, monkeypatch
+):
+    def overtaken(folder):
+        monkeypatch.undo()
+        for _ in range(2):
+            world.sync(world_file)
+        assert not folder.exists()
+        return load_snapshot(folder)
+
+    monkeypatch.setattr("kgplugin.storage.home.load_snapshot", overtaken)
+    assert Workspace(world.path).graph.hash == world.graph.hash
+
+
 def test_commands_at_once_all_take_effect(world, world_file, tmp_path):
     def command(*arguments):
-        return subprocess.run(
-            [
-                sys.executable,
-                "-m",
-                "kgplugin",
-                "-w",
-                world.path,
-                *map(str, arguments),
-                "--format",
-                "json",
-            ],
-            capture_output=True,
-            check=True,
-        ).stdout
+        words = [sys.executable, "-m", "kgplugin", "-w", world.path, *arguments, "--format", "json"]
+        ended = subprocess.run(list(map(str, words)), capture_output=True, text=True)
+        assert not ended.returncode, ended.stderr
+        return ended.stdout
 
     write = "write", "--relation", "language", "--min-score", 0, "--to", tmp_path / "links.tsv"
     commands = [

@@ -109,7 +109,12 @@ class Home:
                 f"The workspace {self.root} holds no graph. Run `kgplugin sync SOURCE` first."
             )
         if self._open is None or self._open.folder != folder:
-            self._open = OpenGraph(folder, load_snapshot(self.root / "snapshots" / folder))
+            try:
+                self._open = OpenGraph(folder, load_snapshot(self.root / "snapshots" / folder))
+            except (WorkspaceError, FileNotFoundError):
+                if self.catalog.current().snapshot == folder:
+                    raise
+                return self.open_graph()  # other commands have replaced it, and then deleted it
         return self._open
 
     def open_model(self, opened: OpenGraph, name: str | None) -> OpenModel:
