@@ -166,10 +166,13 @@ def test_similar_entities_are_of_one_group(ws, save, cli, kind):
     assert 1 >= rows[0]["similarity"] >= rows[-1]["similarity"] > 0
 
 
-def test_the_coarse_scan_is_close_to_the_products():
-    table = np.random.default_rng(0).normal(size=(300, 200)).astype(np.float32)
+@pytest.mark.parametrize(("width", "error"), [(64, 0.3), (200, 0.6)])
+def test_the_coarse_scan_is_close_to_the_products(width, error):
+    table = np.random.default_rng(0).normal(size=(300, width)).astype(np.float32)
     table[5] = 0
-    assert CoarseTable.of(table).products(table[:3]) == pytest.approx(table[:3] @ table.T, abs=0.6)
+    assert CoarseTable.of(table).products(table[:3]) == pytest.approx(
+        table[:3] @ table.T, abs=error
+    )
 
 
 def test_similar_keeps_to_a_type(world):
