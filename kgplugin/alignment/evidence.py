@@ -21,6 +21,7 @@ from kgplugin.threads import in_threads
 _CANDIDATES = 24  # of each entity on the left
 _PAIRS_AN_ENTITY = 2_000  # the commonest traits propose no candidates, but count for them
 _ENTITIES_A_PASS, _PAIRS_A_PASS = 4_096, 1 << 16
+_MARKS, _MUCH_LONGER = 4_096, 8
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,12 @@ class Sides:
         self.graph, self.left, self.right = graph, left & ~right, right & ~left
         self.common = left & right
         self.size, self._directions = len(left), 2 * len(graph.relations)
-        self._arcs = both_directions(links)
+        arcs = both_directions(links)
+        self._arcs = arcs[np.argsort(arcs[:, 0], kind="stable")]  # or each round would scatter
+
+    @cached_property
+    def _right_relations(self) -> Ints:
+        return distinct(self._arcs[self.right[self._arcs[:, 0]], 1])
 
     @cached_property
     def _values(self) -> Any:
@@ -58,19 +64,18 @@ class Sides:
 
     def _translation(self, partner: Ints) -> Ints:
         """For each of the left side's directed relations, the right side's."""
-        heads, directed, tails = self._arcs.T
-        matched = (partner[heads] >= 0) & (partner[tails] >= 0)
-        ends, ways = partner[heads] * self.size + partner[tails], []
-        pairs, rows = np.unique(ends, return_inverse=True)
-        for side in (self.left, self.right):
-            chosen = matched & side[heads]
+        is_matched = partner >= 0
+        matched = is_matched[self._arcs[:, 0]] & is_matched[self._arcs[:, 2]]
+        (heads, directed, tails), ways = self._arcs[matched].T, []
+        pairs, rows = np.unique(partner[heads] * self.size + partner[tails], return_inverse=True)
+        for chosen in (self.left[heads], self.right[heads]):
             cells = np.ones(chosen.sum()), (rows[chosen], directed[chosen])
             ways.append(sparse.csr_array(cells, (len(pairs), self._directions)))
         together = (ways[0].T @ ways[1]).tocoo()
         totals = ways[0].sum(axis=0)[together.row] + ways[1].sum(axis=0)[together.col]
         order = np.lexsort((-together.data / (totals + 2), together.row))
         firsts = order[run_starts(together.row[order])]
-        translation, theirs = np.arange(self._directions), distinct(directed[self.right[heads]])
+        translation, theirs = np.arange(self._directions), self._right_relations
         translation[together.row[firsts]] = together.col[firsts]
         translation[theirs] = theirs  # a relation that both sides have means the same on both
         return translation
@@ -159,22 +164,23 @@ def _best_products(ours: Any, theirs: Any, width: int) -> tuple[Ints, Ints]:
     """The highest cells of each row of two sparse matrices' product, which is never built."""
     (starts, traits, weights), (firsts, holders, shares) = ours, theirs
     rows, columns = np.empty((2, _CANDIDATES * len(starts)), np.int64)
-    sums, met = np.zeros(width, np.float32), np.empty(width + 1, np.int32)
-    best, size = np.empty(_CANDIDATES + 1, np.float32), 0
+    sums, best, size = np.zeros(width, np.float32), np.empty(_CANDIDATES + 1, np.float32), 0
     for row in range(len(starts) - 1):
-        count = kept = 0
         for place in range(starts[row], starts[row + 1]):
-            for held in range(firsts[traits[place]], firsts[traits[place] + 1]):
-                met[count] = column = holders[held]
-                count += sums[column] == 0
-                sums[column] += weights[place] * shares[held]
-        for column in met[:count]:
-            value, rank = sums[column], kept
-            while rank and best[rank - 1] < value:
-                best[rank], columns[size + rank] = best[rank - 1], columns[size + rank - 1]
-                rank -= 1
-            best[rank], columns[size + rank], sums[column] = value, column, 0
-            kept = min(kept + 1, _CANDIDATES)
+            first, last, weight = firsts[traits[place]], firsts[traits[place] + 1], weights[place]
+            for column, share in zip(holders[first:last], shares[first:last]):  # noqa: B905
+                sums[np.uint32(column)] += weight * share
+        # Walking twice beats listing the columns met, where each read waits for the one before.
+        kept, best[:] = 0, 0
+        for trait in traits[starts[row] : starts[row + 1]]:
+            for column in holders[firsts[trait] : firsts[trait + 1]]:
+                value, sums[np.uint32(column)] = sums[np.uint32(column)], 0
+                if value > best[_CANDIDATES - 1]:
+                    rank, kept = kept, min(kept + 1, _CANDIDATES)
+                    while rank and best[rank - 1] < value:
+                        best[rank], columns[size + rank] = best[rank - 1], columns[size + rank - 1]
+                        rank -= 1
+                    best[rank], columns[size + rank] = value, column
         rows[size : size + kept] = row
         size += kept
     return rows[:size], columns[:size]
@@ -182,17 +188,22 @@ def _best_products(ours: Any, theirs: Any, width: int) -> tuple[Ints, Ints]:
 
 @compiled()
 def _shared(traits: Any, limits: Ints, left: Ints, right: Ints) -> Doubles:
-    """[kinds, pairs]: the product of two rows. It looks the shorter up in the longer."""
+    """[kinds, pairs]: the product of two rows. The pairs of one left row come together, and
+    the marks of its columns spare most searches. A much longer right row is searched instead."""
     (starts, columns, weights), products = traits, np.zeros((len(limits), len(left)))
-    for pair in range(len(left)):
-        few, many, kind = left[pair], right[pair], 0
-        if starts[few + 1] - starts[few] > starts[many + 1] - starts[many]:
-            few, many = many, few
-        found, end = starts[many], starts[many + 1]
-        for place in range(starts[few], starts[few + 1]):
-            found += np.searchsorted(columns[found:end], columns[place])
-            if found < end and columns[found] == columns[place]:
-                while columns[place] >= limits[kind]:
-                    kind += 1
-                products[kind, pair] += weights[place if few == left[pair] else found] ** 2
+    marks, firsts, lasts = np.full(_MARKS, -1, np.int32), starts[right], starts[right + 1]
+    for pair, row in enumerate(left):
+        first, last, found, end, kind = firsts[pair], lasts[pair], starts[row], starts[row + 1], 0
+        if not pair or row != left[pair - 1]:
+            marks[columns[found:end] % _MARKS] = row
+        walks_left = last - first > _MUCH_LONGER * (end - found)
+        if walks_left:
+            first, last, found, end = found, end, first, last
+        for place, column in enumerate(columns[first:last]):
+            if marks[np.uint32(column) % _MARKS] == row:
+                found += np.searchsorted(columns[found:end], column)
+                if found < end and columns[found] == column:
+                    while column >= limits[kind]:
+                        kind += 1
+                    products[kind, pair] += weights[first + place if walks_left else found] ** 2
     return products
