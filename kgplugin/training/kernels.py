@@ -28,6 +28,14 @@ def _exp(x: Any) -> Any:
     return (series * rest + np.float32(0.99999926)) * scale
 
 
+@compiled(inline="always")
+def _widened(number: Any) -> Any:
+    """A float32 as it is, or from the bits of a bfloat16."""
+    if isinstance(number, np.int16):
+        return np.int32(np.int32(number) << np.int32(16)).view(np.float32)
+    return np.float32(number)
+
+
 @compiled()
 def _inner(a: Floats, b: Floats) -> Any:
     total = _ZERO
@@ -102,7 +110,7 @@ def _repel(weight: Any, query: Floats, row: Floats, to_query: Floats, to_row: Fl
 
 @compiled(parallel=True)
 def softmax_rows(
-    products: Floats,
+    products: Any,
     queries: Floats,
     rows: Floats,
     answers: Ints,
@@ -137,12 +145,13 @@ def softmax_rows(
             if by_distance:
                 length = _inner(query, query)
                 for j in range(width):
-                    distances[j] = np.sqrt(max(length + lengths[j] - _TWO * product[j], _TINY))
+                    square = length + lengths[j] - _TWO * _widened(product[j])
+                    distances[j] = np.sqrt(max(square, _TINY))
                     weights[j] = bias[j] - distances[j]
                 score = -_distance(query, answer)
             else:
                 for j in range(width):
-                    weights[j] = product[j] + bias[j]
+                    weights[j] = _widened(product[j]) + bias[j]
                 score = _inner(query, answer)
             for j in range(width, padded):
                 weights[j] = score - _NEGLIGIBLE

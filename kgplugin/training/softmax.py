@@ -104,11 +104,12 @@ def sampled_gradients(
     losses = np.empty(len(queries), np.float32)
     phases = rng.random(len(queries), np.float32)
     factors = (queries.bfloat16(), candidates.bfloat16()) if bfloat16 else (queries, candidates)
+    stored = torch.int16 if bfloat16 else queries.dtype  # NumPy has no bfloat16
     for chunk in chunks(len(queries), width, parts * max(_FEWEST_A_PART, _IN_CACHE // width)):
         bounds = np.arange(parts + 1) * (chunk.stop - chunk.start) // parts
         bounds[1:-1] += (chunk.start + bounds[1:-1]) % 2  # a pair of queries stays on one thread
         kernels.softmax_rows(
-            dot(factors[0][chunk], factors[1]).float().numpy(),
+            dot(factors[0][chunk], factors[1]).view(stored).numpy(),
             queries[chunk].numpy(),
             rows.numpy(),
             choice.answers[chunk],

@@ -9,6 +9,7 @@ from kgplugin.models.scorers.vectors import (
     Array,
     as_complex,
     as_reals,
+    complex_product,
     inner,
     joined,
     nn,
@@ -31,7 +32,7 @@ class ComplEx(Bilinear):
     is_complex = in_numpy = predicts_relations = True
 
     def query(self, head: Array, relation: Array) -> Array:
-        return as_reals(as_complex(head) * as_complex(relation))
+        return complex_product(head, relation)
 
     def relation_query(self, head: Array, tail: Array) -> Array:
         return as_reals(as_complex(head).conj() * as_complex(tail))

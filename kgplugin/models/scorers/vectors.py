@@ -26,6 +26,7 @@ class _Later:
 
 # torch takes seconds to import, and the default model answers without it.
 torch, nn = _Later("torch"), _Later("torch.nn")
+_fused = _Later(f"{__package__}.complex_product")
 
 
 def on_host(array: Array) -> Floats:
@@ -54,6 +55,13 @@ def as_reals(numbers: Array) -> Array:
     if isinstance(numbers, np.ndarray):
         return numbers.view(np.float32)
     return torch.view_as_real(numbers).flatten(-2)
+
+
+def complex_product(one: Array, other: Array) -> Array:
+    learns = getattr(one, "requires_grad", False) and one.is_cpu and one.shape == other.shape
+    if learns and one.dtype == other.dtype == torch.float32:
+        return _fused.ComplexProduct.apply(one, other)
+    return as_reals(as_complex(one) * as_complex(other))
 
 
 def joined(*parts: Array) -> Array:
