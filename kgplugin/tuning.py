@@ -39,6 +39,7 @@ def tune(home: Home, options: TuneOptions, started: float, on_progress: OnProgre
             searching = budget.part(0.6 if tuner.cells else 1)
             trials = tuner.search(str(study.journal), searching, study.best, study.found()["mrr"])
         _try_grid(tuner, options, study, record, budget)
+        del tuner  # it has a split and an index of the whole graph, as finishing will
         refusals = [trial.user_attrs.get("fault") for trial in trials]
         refusals += [cell["refusal"] for cell in record["cells"]]
         notes = [f"Not tried: {why}" for why in dict.fromkeys(filter(None, refusals))]
@@ -63,7 +64,7 @@ def tune(home: Home, options: TuneOptions, started: float, on_progress: OnProgre
     report |= {"yaml": str(file), "seconds": round(monotonic() - started, 2)}
     report |= {"notes": notes}
     report |= {"trials": _trial_rows(trials)} if trials else {}
-    return Report(report, **({"grid": _grid_rows(options, record)} if tuner.cells else {}))
+    return Report(report, **({"grid": _grid_rows(options, record)} if record["cells"] else {}))
 
 
 class _Unchanging:

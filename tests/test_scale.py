@@ -6,6 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
 
 from kgplugin import UsageError, Workspace, WorkspaceError
 from kgplugin.arrays import matches
@@ -68,6 +71,22 @@ def test_the_generator_repeats_and_has_hubs_and_its_rules():
     paths = set(zip(first[owners, 0], second[places, 1], strict=True))
     assert set(map(tuple, implied)) < paths
     assert len(implied) / len(paths) == pytest.approx(PLANTED["works_in"][1], abs=0.03)
+
+
+KINDS = st.sampled_from(["<f2", "<f4", "<f8", "i1", "<i4", "<i8", "u1", "<u8", "?"])
+ARRAYS = arrays(KINDS, array_shapes(min_dims=0, max_dims=2, min_side=0, max_side=70))
+
+
+@given(st.dictionaries(st.text("ab.é", min_size=1), ARRAYS, max_size=6))
+def test_arrays_read_back_and_changing_them_leaves_the_file(tmp_path_factory, saved):
+    formats.write_arrays(file := tmp_path_factory.mktemp("arrays") / "some.safetensors", saved)
+    for array in formats.read_arrays(file).values():
+        array.fill(1)
+    found, expected = (
+        {name: (array.dtype, array.shape, array.tobytes()) for name, array in each.items()}
+        for each in (formats.read_arrays(file), saved)
+    )
+    assert found == expected
 
 
 def test_planted_links_are_recovered(shop):

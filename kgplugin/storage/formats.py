@@ -7,12 +7,12 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import save_file
 
 from kgplugin.graph.vocabulary import Vocabulary
 from kgplugin_connectors.errors import WorkspaceError
@@ -145,17 +145,21 @@ def write_arrays(
 
 
 def read_arrays(path: Path) -> dict[str, Any]:
-    """A large file is mapped, which safetensors does only for torch. Changes stay in memory."""
-    with decoding(path, SafetensorError):
-        if path.stat().st_size < LARGE_BYTES:
-            return load_file(path)
-        with safe_open(path, "np"), path.open("rb") as file:  # the first checks the header
-            content = mmap.mmap(file.fileno(), 0, **_PRIVATELY)
-        start = 8 + int.from_bytes(content[:8], "little")
-        return {
-            name: np.ndarray(
-                entry["shape"], _TYPES[entry["dtype"]], content, start + entry["data_offsets"][0]
-            )
-            for name, entry in json.loads(content[8:start]).items()
-            if name != "__metadata__"
-        }
+    """Large ones are mapped, which safetensors does only for torch. Changes stay in memory."""
+    with decoding(path, SafetensorError), path.open("rb") as file:
+        with safe_open(path, "np"):  # which checks the header
+            header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+        header.pop("__metadata__", None)
+        start = file.tell()
+        return {name: _array(file, start, entry) for name, entry in header.items()}
+
+
+def _array(file: BinaryIO, start: int, entry: dict[str, Any]) -> Any:
+    """A large one has a mapping of its own, so its pages go when it does."""
+    first, end = (start + offset for offset in entry["data_offsets"])
+    if end - first < LARGE_BYTES:
+        file.seek(first)
+        return np.ndarray(entry["shape"], _TYPES[entry["dtype"]], bytearray(file.read(end - first)))
+    offset = first - first % mmap.ALLOCATIONGRANULARITY
+    content = mmap.mmap(file.fileno(), end - offset, offset=offset, **_PRIVATELY)
+    return np.ndarray(entry["shape"], _TYPES[entry["dtype"]], content, first - offset)

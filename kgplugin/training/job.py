@@ -74,7 +74,6 @@ def train(
         state.save(checkpoint, graph, {})  # from here on, a kill leaves something to resume
     if run:
         run.start(state.tensors, state.record, options.time)
-        state.tensors = {}
     budget = Budget.of_command(options.time, started, len(graph.links))
     measuring = budget.part(1 - _SERVING_SHARE * bool(len(held_out)))
 

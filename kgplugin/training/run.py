@@ -66,9 +66,9 @@ class Run:
         return Member(self.placement) if isinstance(self.placement, Team) else None
 
     def start(self, saved: dict[str, Floats], record: Record, seconds: float | None) -> None:
-        """From the `saved` tensors, if any. With a time limit, also loads the kernels."""
+        """Takes the tensors out of `saved`, if any. With a time limit, also loads the kernels."""
         graph, settings = self.graph, self.settings
-        tensors = {name: torch.from_numpy(array) for name, array in saved.items()}
+        tensors = {name: torch.from_numpy(saved.pop(name)) for name in list(saved)}
         for name in tensors.keys() & {"steps", "warmed"}:
             tensors[name] = tensors[name] * record.ranks // self.placement.size
         record.recount(self.placement.size)
@@ -179,7 +179,7 @@ class Run:
     def new_learner(
         self, links: Ints, saved: dict[str, Tensor], after: Any = None
     ) -> AnyLearner | TeamLearner:
-        """Afresh, from `saved` tensors, or from the weights that the learner `after` has kept."""
+        """Afresh, from `saved` tensors, which it may take out, or from those `after` has kept."""
         sizes = len(self.graph.entities), len(self.graph.relations)
         if self.focus:
             focused = links[np.isin(links[:, 1], self.focus)]
@@ -187,7 +187,7 @@ class Run:
             links = np.concatenate([links, *[focused] * min(_MOST_FOCUS_REPEATS, repeats)])
         if self._leader:
             return TeamLearner(self._leader, self.settings, links, sizes, saved, after)
-        tensors = going_on(after) if after else {name: copy_of(t) for name, t in saved.items()}
+        tensors = going_on(after) if after else {n: copy_of(saved.pop(n)) for n in list(saved)}
         return learner_for(self.settings, links, sizes, tensors, self.placement, self.graph)
 
     def _warm_up(self, predictor: Predictor) -> float:
