@@ -46,10 +46,12 @@ def started(commands, address="127.0.0.1", interface="lo", **more):
     """A process for each rank's command, with the variables that torchrun would set."""
     shared = os.environ | ONE_THREAD | more | {"WORLD_SIZE": str(len(commands))}
     shared |= {"MASTER_ADDR": address, "MASTER_PORT": str(free_port())}
-    shared |= {"GLOO_SOCKET_IFNAME": interface}
+    shared |= {"GLOO_SOCKET_IFNAME": interface, "NCCL_SOCKET_IFNAME": interface}
+    # NCCL lets two ranks share a GPU only if it takes them for two hosts.
+    own = [{"RANK": str(rank), "NCCL_HOSTID": f"host-{rank}"} for rank in range(len(commands))]
     processes = [
-        subprocess.Popen(list(map(str, command)), env=shared | {"RANK": str(rank)}, **PIPES)
-        for rank, command in enumerate(commands)
+        subprocess.Popen(list(map(str, command)), env=shared | variables, **PIPES)
+        for variables, command in zip(own, commands, strict=True)
     ]
     try:
         yield processes

@@ -2,6 +2,8 @@ import time
 from types import SimpleNamespace
 
 import numpy as np
+import pytest
+import torch
 from hypothesis import strategies as st
 
 from kgplugin.graph.builder import pull
@@ -13,6 +15,7 @@ from kgplugin_connectors.records import Edges, column
 from w3c import facts_of
 
 WORLD = "https://example.org/world/"
+needs_cuda = [pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA")]
 
 
 class Batches:

@@ -9,6 +9,7 @@ import pytest
 import torch
 
 import gpu
+from helpers import needs_cuda
 from kgplugin import UsageError
 from kgplugin.models.networks.encoded import Encoded
 from kgplugin.models.networks.kinds import NETWORKS
@@ -19,7 +20,6 @@ from kgplugin.training.learners import learner_for
 from kgplugin.training.placement import Placement
 from kgplugin.training.settings import choose_for
 
-needs_cuda = [pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA")]
 KINDS = [(kind, {}) for kind in (*SCORERS, *NETWORKS)] + [("kgtransformer", {"warm": 0})]
 KINDS += [("kgtransformer", {"warm": 0.001, "dense": 0, "small": small}) for small in (0, 1)]
 KINDS += [("distmult", {"regime": regime, "loss": "softplus"}) for regime in ("slcwa", "lcwa")]

@@ -11,7 +11,7 @@ import pytest
 import torch
 import yaml
 
-from helpers import eventually
+from helpers import eventually, needs_cuda
 from kgplugin import UsageError, Workspace
 from kgplugin.options import TrainOptions
 from kgplugin.training.contests import Contests
@@ -33,7 +33,7 @@ SCRIPT = """
 import json, sys, kgplugin
 ws = kgplugin.Workspace(sys.argv[1])
 for kind, options in json.loads(sys.argv[2]).items():
-    print(json.dumps(ws.train(kind, device="cpu", holdout=0.2, **options)), flush=True)
+    print(json.dumps(ws.train(kind, holdout=0.2, **options)), flush=True)
 """
 ONE_STEP = """
 import sys, torch, numpy as np, kgplugin
@@ -115,7 +115,15 @@ def test_the_ranks_negatives_together_stand_for_each_entity_once(ranks):
     assert weights.mean() == pytest.approx(1, abs=0.02)
 
 
-def test_embeddings_and_query_models_learn_on_two_ranks(world, tmp_path):
+@pytest.mark.parametrize(
+    "place",
+    [
+        {"device": "cpu"},
+        pytest.param({"device": "cuda:0"}, marks=needs_cuda),
+        pytest.param({"device": "cuda:0", "host_table": True}, marks=needs_cuda),
+    ],
+)
+def test_embeddings_and_query_models_learn_on_two_ranks(world, tmp_path, place):
     jobs = {
         "tucker": {"epochs": 6, "dim": 32},
         "query2box": {"epochs": 6, "dim": 32},
@@ -125,8 +133,9 @@ def test_embeddings_and_query_models_learn_on_two_ranks(world, tmp_path):
             "settings": {"width": 16, "warm": 10, "layers": 2},
         },
     }
+    given = json.dumps({kind: options | place for kind, options in jobs.items()})
     folders = world.path, tmp_path / "nothing"
-    with started([[sys.executable, "-c", SCRIPT, f, json.dumps(jobs)] for f in folders]) as ranks:
+    with started([[sys.executable, "-c", SCRIPT, folder, given] for folder in folders]) as ranks:
         (status, printed, log), (other, followed, _) = ended(ranks)
     assert (status, other, folders[1].exists()) == (0, 0, False), log
     assert all(json.loads(line)["steps"] > 0 for line in followed.splitlines())
