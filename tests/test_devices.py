@@ -20,6 +20,7 @@ from kgplugin.training.learners import learner_for
 from kgplugin.training.placement import Placement
 from kgplugin.training.settings import choose_for
 
+REPLAYED = "complex distmult cp simple hole quate autosf distma transf transe rotate mure"
 KINDS = [(kind, {}) for kind in (*SCORERS, *NETWORKS)] + [("kgtransformer", {"warm": 0})]
 KINDS += [("kgtransformer", {"warm": 0.001, "dense": 0, "small": small}) for small in (0, 1)]
 KINDS += [("distmult", {"regime": regime, "loss": "softplus"}) for regime in ("slcwa", "lcwa")]
@@ -47,6 +48,26 @@ def test_a_step_never_waits_for_the_gpu(world, kind, given):
     steps = learner_on("cuda", world.graph, kind, given).steps(0)
     next(steps)
     assert gpu.waits_in_a_step(steps) == 0
+
+
+@pytest.mark.parametrize(
+    ("kind", "given"),
+    [
+        pytest.param(*case, marks=needs_cuda)
+        for case in [
+            *((kind, {}) for kind in REPLAYED.split()),
+            ("complex", {"relation_weight": 1}),
+        ]
+    ],
+)
+def test_replayed_steps_are_exactly_those_launched_one_by_one(world, kind, given):
+    replayed, launched = (learner_on("cuda", world.graph, kind, given) for _ in range(2))
+    launched._replays = None
+    for learner in (replayed, launched):
+        list(islice(learner.steps(0), 2 * learner.steps_per_epoch))
+    assert len(replayed._replays._recorded) == 2  # batches differ in size by one
+    for name, tensor in launched.tensors.items():
+        assert torch.equal(replayed.tensors[name], tensor), name
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -29,6 +30,11 @@ class Contest:
     bias: Floats  # minus the log of each shared candidate's chance of being sampled
     excluded: tuple[Ints, Ints]  # the questions and the shared candidates that are not to meet
     choice: Choice | None = None  # the same, where the fused softmax can take it
+
+    def fused(self) -> "Contest":
+        """With only what the fused softmax reads, whose shapes follow from the batch's size."""
+        unread: dict[str, Any] = dict.fromkeys(("owners", "answers", "own", "bias", "excluded"))
+        return replace(self, **unread)
 
 
 def against_shared(links: Ints, candidates: Ints, bias: Floats) -> Contest:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -14,18 +15,22 @@ from kgplugin.arrays import Ints
 from kgplugin.models.embedding import LAYERS, Embedding
 from kgplugin.models.scorers import Scorer, scorer_class
 from kgplugin.models.scorers.asking import Layout, taken
+from kgplugin.models.scorers.base import is_users
 from kgplugin.models.scorers.vectors import beside
 from kgplugin.training.contests import Contest, Contests
 from kgplugin.training.optimiser import RowAdagrad, adam_step
 from kgplugin.training.placement import Placement, Touched, copy_of, zeros
 from kgplugin.training.recipe import Recipe
-from kgplugin.training.step import link_gradients, relation_gradients
+from kgplugin.training.replays import Replays
+from kgplugin.training.softmax import Choice
+from kgplugin.training.step import fuses, link_gradients, relation_choice, relation_gradients
 from kgplugin.training.torch_optimisers import Schedule, TorchOptimiser
 from kgplugin.training.torch_state import rough_products, seeded
 
 _TABLES = ("entity", "relation")
 AVERAGE_POWER = 4
 _MOST_STEPS_A_ROUND, _MOST_LINKS_A_ROUND = 4_000, 4_096_000
+_MOST_REPLAYED_PAIRS = 1 << 24  # a recording keeps a second copy of a step's memory
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,16 @@ class Settings:
     layer_rate: float = 0
     scoring: dict[str, Any] = field(default_factory=dict)
     recipe: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """What the host works out for a step."""
+
+    contest: Contest
+    layout: Layout
+    relations: Ints  # the layout's, and then the relation choice's candidates
+    relation_choice: Choice | None
 
 
 def degrees_in(links: Ints, entities: int) -> Ints:
@@ -89,6 +104,7 @@ class Learner:
             self.recipe = replace(self.recipe, n3=settings.n3)
             weights = [*self._tables, *self._layers.values()]
             self._torchs = TorchOptimiser(self.recipe, weights, tensors)
+        self._replays = Replays(placement.device) if self._can_replay() else None
 
     @staticmethod
     def initial(settings: Settings, entities: int, relations: int) -> dict[str, Tensor]:
@@ -134,39 +150,54 @@ class Learner:
             epoch, start = epoch + 1, 0
 
     def step(self, links: Ints, contest: Contest, rng: np.random.Generator) -> None:
-        scorer, weight, device = self.scorer, self.settings.relation_weight, self.placement.device
-        layout, count = Layout.of(scorer, contest.directed), len(contest.directed)
-        rivals = np.arange(0, len(self._tables[1]) if weight else 0, 2)
-        ids = contest.entities, np.append(layout.directed, rivals)
-        rows, relations = (
-            self.placement.fetch(self._tables[0], ids[0]),
-            taken(self._tables[1], ids[1]),
+        scorer, device = self.scorer, self.placement.device
+        layout = Layout.of(scorer, contest.directed)
+        rivals = np.arange(0, len(self._tables[1]) if self.settings.relation_weight else 0, 2)
+        choice = relation_choice(links, len(rivals)) if len(rivals) else None
+        plan = _Plan(contest, layout, np.append(layout.directed, rivals), choice)
+        self._taken += 1
+        with nullcontext() if scorer.in_numpy else seeded(rng, device):
+            if self._replays:
+                self._replays.take(partial(self._move, rng), replace(plan, contest=contest.fused()))
+            else:
+                self._move(rng, plan)
+
+    def _can_replay(self) -> bool:
+        """Whether a step is short, wholly on one GPU, and the same but for its plan's values."""
+        scorer, settings, placement = self.scorer, self.settings, self.placement
+        is_plain = not (
+            self._layers or scorer.by_relation or settings.recipe or is_users(settings.kind)
         )
-        with (
-            nullcontext() if scorer.in_numpy else seeded(rng, device),
-            rough_products(device, scorer.bears_rounding),
-        ):
+        is_short = settings.batch * settings.negatives <= _MOST_REPLAYED_PAIRS
+        is_alone = self._tables[0].is_cuda and placement.size == 1
+        return is_plain and is_short and is_alone and fuses(scorer, self.recipe)
+
+    def _move(self, rng: np.random.Generator, plan: _Plan) -> None:
+        scorer, weight, placement = self.scorer, self.settings.relation_weight, self.placement
+        contest, layout, count = plan.contest, plan.layout, len(plan.contest.directed)
+        rows = placement.fetch(self._tables[0], contest.entities)
+        relations = taken(self._tables[1], plan.relations)
+        with rough_products(placement.device, scorer.bears_rounding):
             tables, entities = (rows, relations[: len(layout.uses)]), len(self.degrees)
             to_rows, to_relations = link_gradients(
                 scorer, self.recipe, contest, layout, tables, entities, rng
             )
-        if weight:
-            to_ends, to_rivals = relation_gradients(scorer, links, rows, relations, rng)
+        if choice := plan.relation_choice:
+            to_ends, to_rivals = relation_gradients(scorer, choice, rows, relations, rng)
             for side, gradient in enumerate(to_ends):
                 to_rows[side:count:2].add_(gradient, alpha=weight)
             to_rivals.mul_(weight)[:count] += to_relations
             to_relations = to_rivals
-        self.placement.summed([weights.grad for weights in self._layers.values()])
+        placement.summed([weights.grad for weights in self._layers.values()])
         self._update(
-            self.placement.delivered(self._tables[0], (ids[0], to_rows, contest.uses)),
-            self.placement.pooled(self._tables[1], (ids[1], to_relations, layout.uses)),
+            placement.delivered(self._tables[0], (contest.entities, to_rows, contest.uses)),
+            placement.pooled(self._tables[1], (plan.relations, to_relations, layout.uses)),
         )
         scorer.constrain(self._tables[1])
 
     def _update(self, *touched: Touched) -> None:
         settings, tensors, layers = self.settings, self.tensors, self._layers
-        share = self._schedule.share(int(self._taken) // self.steps_per_epoch)
-        self._taken += 1
+        share = self._schedule.share((int(self._taken) - 1) // self.steps_per_epoch)
         if self._torchs:
             whole = [
                 torch.zeros_like(table).index_add_(0, beside(table, ids), gradients)

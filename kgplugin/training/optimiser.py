@@ -34,9 +34,8 @@ class RowAdagrad:
 
     def step(self, ids: Ints, gradients: Tensor, uses: Any = ()) -> None:
         """Uses up one gradient for each id. The first ids also pay N3, as often as `uses` says."""
-        uses = np.asarray(uses, np.float32)
         if self.table.is_cpu:
-            self._fused_step(ids, gradients, uses)
+            self._fused_step(ids, gradients, np.asarray(uses, np.float32))
         else:
             self.torch_step(ids, gradients, uses)
 
@@ -56,16 +55,17 @@ class RowAdagrad:
             torch.get_num_threads(),
         )
 
-    def torch_step(self, ids: Ints, gradients: Tensor, uses: Floats) -> None:
-        unique, inverse = np.unique(ids, return_inverse=True)
-        counts = np.bincount(inverse[: len(uses)], uses, len(unique)).astype(np.float32)
-        touched, slots, times = (beside(self.table, array) for array in (unique, inverse, counts))
+    def torch_step(self, ids: Ints, gradients: Tensor, uses: Any) -> None:
+        """A repeated id has its row written again with the same values, so no shape varies."""
+        touched, times = beside(self.table, ids), beside(self.table, uses).float()
         rows = self.table[touched]
-        numbers = rows.unflatten(1, (-1, 2 if self.is_complex else 1))
-        total = (numbers * numbers.norm(dim=2, keepdim=True)).flatten(1)
-        total *= 3 * self.n3 * times[:, None]
+        numbers = rows[: len(times)].unflatten(1, (-1, 2 if self.is_complex else 1))
+        pulls = (numbers * numbers.norm(dim=2, keepdim=True)).flatten(1)
+        gradients[: len(times)].addcmul_(pulls, times[:, None], value=3 * self.n3)
+        slots = torch.searchsorted(touched.sort().values, touched)
         # Unlike index_add_, this sums in a fixed order on CUDA, so a seed fixes the model.
-        total.index_put_((slots,), gradients, accumulate=True)
+        total = torch.zeros_like(rows).index_put_((slots,), gradients, accumulate=True)[slots]
         squares = self.squares[touched].addcmul_(total, total)
         self.squares[touched] = squares
-        self.table[touched] = rows - self.rate * total * (squares + kernels.ADAGRAD_EPSILON).rsqrt()
+        scales = (squares + kernels.ADAGRAD_EPSILON).rsqrt_()
+        self.table[touched] = rows.addcmul_(total, scales, value=-self.rate)

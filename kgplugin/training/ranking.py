@@ -207,7 +207,8 @@ class _Batches:
                 examples.offsets[asked, None],
             )
         )
-        gaps = scores[:_TRUE, 1:] - scores[:_TRUE, :1] + (stands_for[:_TRUE] + 1e-30).log()
+        # Padding must weigh exactly nothing: Intel's CPUs crawl on tiny gradients.
+        gaps = scores[:_TRUE, 1:] - scores[:_TRUE, :1] + stands_for[:_TRUE].log().clamp(min=-1e4)
         order = -(_LENIENCY * logsigmoid(-gaps.logsumexp(1))).exp().sum() / _LENIENCY
         logits = scores + offsets
         unlabelled = (1 + 1e-6 - visible * logits[:, 1:].sigmoid()).log() * stands_for

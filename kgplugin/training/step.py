@@ -17,6 +17,11 @@ from kgplugin.training.softmax import Choice, gradients
 COSTLY_DRAWS = 4
 
 
+def fuses(scorer: Scorer, recipe: Recipe) -> bool:
+    """Whether the loss is a softmax over one matrix product."""
+    return recipe.is_softmax and scorer.compare in (dot, euclidean) and not scorer.projects
+
+
 def link_gradients(
     scorer: Scorer,
     recipe: Recipe,
@@ -34,8 +39,7 @@ def link_gradients(
     heads, rows, relations = (t.detach().requires_grad_() for t in (tables[0][:count], *tables))
     with scorer.learning():
         asked, keys = Asked(scorer, heads, relations, layout), scorer.key(rows)
-        fuses = recipe.is_softmax and scorer.compare in (dot, euclidean) and not scorer.projects
-        if fuses and contest.choice:
+        if fuses(scorer, recipe) and contest.choice:
             found = gradients(scorer.compare, asked.queries, keys, contest.choice, rng)
             ends = [(asked.queries, found.queries), (keys, found.rows)]
             if keys is rows:  # autograd would copy it
@@ -113,17 +117,18 @@ def _sampled(pulls: Tensor, draws: int, rng: np.random.Generator) -> tuple[Tenso
     return columns, pulls.gather(1, columns).sign() * quantum
 
 
-def relation_gradients(
-    scorer: Scorer, links: Ints, rows: Tensor, relations: Tensor, rng: np.random.Generator
-) -> tuple[tuple[Tensor, ...], Tensor]:
-    """Each pair must also pick out its relation (Chen et al., 2021).
+def relation_choice(links: Ints, relations: int) -> Choice:
+    """Each pair must also pick out its relation (Chen et al., 2021)."""
+    nothing, no_bias = np.full(len(links), -1), np.zeros(relations, np.float32)
+    excluded = np.stack([links[:, 1], nothing], axis=1)
+    return Choice(2 * np.arange(len(links)), nothing, excluded, no_bias)
 
-    The rows are those of `against_shared`, and the relations end with every forward one.
-    """
-    size = len(links)
-    heads, tails = (rows[side : 2 * size : 2].requires_grad_() for side in range(2))
-    pairs, nothing = scorer.relation_query(heads, tails), np.full(size, -1)
-    no_bias = np.zeros(len(relations) - 2 * size, np.float32)
-    choice = Choice(2 * np.arange(size), nothing, np.stack([links[:, 1], nothing], axis=1), no_bias)
+
+def relation_gradients(
+    scorer: Scorer, choice: Choice, rows: Tensor, relations: Tensor, rng: np.random.Generator
+) -> tuple[tuple[Tensor, ...], Tensor]:
+    """The rows are those of `against_shared`, and the relations end with every forward one."""
+    heads, tails = (rows[side : 2 * len(choice.answers) : 2].requires_grad_() for side in range(2))
+    pairs = scorer.relation_query(heads, tails)
     picked = gradients(scorer.compare, pairs, relations, choice, rng)
     return torch.autograd.grad(pairs, (heads, tails), picked.queries), picked.rows
