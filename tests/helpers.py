@@ -2,8 +2,6 @@ import time
 from types import SimpleNamespace
 
 import numpy as np
-import pytest
-import torch
 from hypothesis import strategies as st
 
 from kgplugin.graph.builder import pull
@@ -15,7 +13,6 @@ from kgplugin_connectors.records import Edges, column
 from w3c import facts_of
 
 WORLD = "https://example.org/world/"
-needs_cuda = [pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA")]
 
 
 class Batches:

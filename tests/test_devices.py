@@ -9,7 +9,6 @@ import pytest
 import torch
 
 import gpu
-from helpers import needs_cuda
 from kgplugin import UsageError
 from kgplugin.models.networks.encoded import Encoded
 from kgplugin.models.networks.kinds import NETWORKS
@@ -43,7 +42,9 @@ def test_a_step_reads_nothing_back_from_the_device(world, kind, given, monkeypat
     assert min(islice(learner_on("meta", world.graph, kind, given).steps(0), 3)) > 0
 
 
-@pytest.mark.parametrize(("kind", "given"), [pytest.param(*k, marks=needs_cuda) for k in KINDS])
+@pytest.mark.parametrize(
+    ("kind", "given"), [pytest.param(*k, marks=pytest.mark.cuda) for k in KINDS]
+)
 def test_a_step_never_waits_for_the_gpu(world, kind, given):
     steps = learner_on("cuda", world.graph, kind, given).steps(0)
     next(steps)
@@ -53,7 +54,7 @@ def test_a_step_never_waits_for_the_gpu(world, kind, given):
 @pytest.mark.parametrize(
     ("kind", "given"),
     [
-        pytest.param(*case, marks=needs_cuda)
+        pytest.param(*case, marks=pytest.mark.cuda)
         for case in [
             *((kind, {}) for kind in REPLAYED.split()),
             ("complex", {"relation_weight": 1}),
@@ -71,7 +72,8 @@ def test_replayed_steps_are_exactly_those_launched_one_by_one(world, kind, given
 
 
 @pytest.mark.parametrize(
-    "kind", [pytest.param(kind, marks=needs_cuda) for kind in ("complex", "conve", "query2box")]
+    "kind",
+    [pytest.param(kind, marks=pytest.mark.cuda) for kind in ("complex", "conve", "query2box")],
 )
 def test_a_table_on_the_host_learns_as_one_on_the_gpu(world, kind):
     for name, on_host in (("gpu", False), ("host", True)):

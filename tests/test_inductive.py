@@ -221,7 +221,6 @@ def test_a_users_dgl_graph_trains(world, tmp_path, kind):
 
 
 @pytest.mark.cuda
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 @pytest.mark.parametrize("kind", NETWORKS)
 def test_cuda_is_used_when_present(world, kind):
     assert world.train(kind, **QUICK.get(kind, {"epochs": 15}))["device"] == "cuda"

@@ -19,7 +19,6 @@ from kgplugin.models.networks.messages import BACKEND, Edges, by_indexing, pass_
 from kgplugin.models.networks.surroundings import Surroundings
 
 with_dgl = pytest.mark.skipif(not find_spec("dgl"), reason="DGL is not installed")
-with_cuda = [pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA")]
 BACKENDS = ["torch", pytest.param("dgl", marks=with_dgl)]
 ENTITIES, RELATIONS, DIM = 8, 3, 4
 graphs = coded_links(ENTITIES, RELATIONS)
@@ -31,7 +30,7 @@ def arcs_of(links):
     ]
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=with_cuda)])
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 @pytest.mark.parametrize("route", [*BACKENDS, "indexing"])
 @given(count=st.integers(0, 40), in_parts=st.booleans())
 @settings(max_examples=25)

@@ -276,7 +276,6 @@ def test_any_graph_trains_and_the_seed_fixes_the_model(ws, save, kind):
 
 
 @pytest.mark.cuda
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 @pytest.mark.parametrize("kind", KINDS)
 def test_cuda_is_used_when_present(world, kind):
     assert world.train(kind, **QUICK[kind])["device"] == "cuda"

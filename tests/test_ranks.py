@@ -11,7 +11,7 @@ import pytest
 import torch
 import yaml
 
-from helpers import eventually, needs_cuda
+from helpers import eventually
 from kgplugin import UsageError, Workspace
 from kgplugin.options import TrainOptions
 from kgplugin.training.contests import Contests
@@ -119,8 +119,8 @@ def test_the_ranks_negatives_together_stand_for_each_entity_once(ranks):
     "place",
     [
         {"device": "cpu"},
-        pytest.param({"device": "cuda:0"}, marks=needs_cuda),
-        pytest.param({"device": "cuda:0", "host_table": True}, marks=needs_cuda),
+        pytest.param({"device": "cuda:0"}, marks=pytest.mark.cuda),
+        pytest.param({"device": "cuda:0", "host_table": True}, marks=pytest.mark.cuda),
     ],
 )
 def test_embeddings_and_query_models_learn_on_two_ranks(world, tmp_path, place):

@@ -128,8 +128,6 @@ def slow_loss(scorer, entities, relations, n3, relation_weight):
     "device", ["cpu", "cpu without kernels", pytest.param("cuda", marks=pytest.mark.cuda)]
 )
 def test_a_step_is_adagrad_on_the_loss_written_slowly(kind, settings, device, monkeypatch):
-    if device == "cuda" and not torch.cuda.is_available():
-        pytest.skip("no CUDA device")
     monkeypatch.setattr(softmax, "DRAWS", 10**6)
     monkeypatch.setattr(step, "COSTLY_DRAWS", 10**6)
     monkeypatch.setattr(softmax, "has_bfloat16", lambda _: False)

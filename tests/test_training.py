@@ -3,7 +3,6 @@ import subprocess
 import sys
 
 import pytest
-import torch
 
 from helpers import WORLD, contents, tsv
 from kgplugin import UnknownNameError, UsageError, Workspace, WorkspaceError
@@ -158,7 +157,6 @@ def test_an_older_model_follows_a_new_snapshot_by_id(world, world_file, save):
 
 
 @pytest.mark.cuda
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 @pytest.mark.parametrize("kind", SCORERS)
 def test_cuda_is_used_when_present_and_repeats(world, kind):
     for name in "ab":
