@@ -1,16 +1,21 @@
 """`ask` and `teach`, with the real sentence encoder."""
 
 import json
+import subprocess
+import sys
 
+import numpy as np
 import pyoxigraph as ox
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from helpers import WORLD, tsv
 from kgplugin import Error, QueryError, SourceError, UnknownNameError, UsageError, Workspace
+from kgplugin.models.sentences import DEFAULT, open_encoder
 from kgplugin.questions.growing import Partial, onward
 from kgplugin.questions.linking import _key, _keyed
+from kgplugin.questions.minilm import MiniLm
 from kgplugin.questions.spelling import spelt
 from kgplugin.tasks.phrases import Phrases
 from kgplugin_connectors.records import column
@@ -206,6 +211,30 @@ def test_pairs_are_read_as_people_save_them(save, text):
     assert read_questions(save("pairs.csv", text)) == [("who, then?", ["a", "b"]), ("what", ["c"])]
     with pytest.raises(SourceError, match=r"line \d: expected a question"):
         read_questions(save("pairs.csv", "question,answers\nwho,a,b\n"))
+
+
+@settings(max_examples=25)
+@given(st.lists(st.text() | st.text("who Acted é[SEP]"), min_size=1, max_size=5))
+@example(["", "capital", "who acted in xx", "what language is spoken " * 100])
+def test_the_encoder_in_numpy_gives_its_own_librarys_vectors(texts):
+    theirs, ours = open_encoder(DEFAULT), MiniLm.downloaded()
+    np.testing.assert_allclose(ours.vectors_of(texts), theirs.vectors_of(texts), atol=1e-5)
+    for found, expected in zip(ours.tokens_of(texts), theirs.tokens_of(texts), strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-4, strict=True)
+
+
+def test_an_untaught_question_imports_no_torch_and_a_folder_reads_it_alike(
+    world, tmp_path, monkeypatch
+):
+    open_encoder(DEFAULT)._model.save(str(tmp_path / "encoder"))
+    question = "Which languages are spoken in the countries that border Peru?"
+    script = (
+        f"import sys, kgplugin; print(kgplugin.Workspace(sys.argv[1]).ask({question!r}).query); "
+        "sys.exit('torch' in sys.modules)"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script, world.path], text=True)
+    monkeypatch.setenv("KGPLUGIN_ENCODER", str(tmp_path / "encoder"))
+    assert printed == f"{world.ask(question).query}\n"
 
 
 def test_an_encoder_that_cannot_be_loaded_is_named(world, tmp_path, monkeypatch):

@@ -2,38 +2,30 @@
 
 import os
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import cache
 from threading import Lock
 from typing import Any
-
-import numpy as np
 
 from kgplugin.arrays import Floats
 from kgplugin.models.scorers.vectors import nn, torch, unit
 from kgplugin_connectors.errors import UsageError
 
 SETTING, DEFAULT = "KGPLUGIN_ENCODER", "sentence-transformers/all-MiniLM-L6-v2"
-_CACHED_PHRASES, _CACHED_SENTENCES = 50_000, 1_000
 _IN_USE = Lock()  # its tokeniser is not safe for two threads
 
 
 class Encoder:
     def __init__(self, name: str, model: Any) -> None:
-        self.name, self._model, self._phrases = name, model, dict[str, Floats]()
+        self.name, self._model = name, model
         self._weights: dict[Any, dict[str, Any]] = {}  # by device
-        self.tokens = lru_cache(_CACHED_SENTENCES)(lambda text: self.tokens_of([text])[0])
 
-    def phrases(self, texts: Sequence[str]) -> Floats:
-        """A unit vector for each of some short texts."""
+    def vectors_of(self, texts: Sequence[str]) -> Floats:
+        """A unit vector for each text."""
         with _IN_USE:
-            if len(self._phrases) > _CACHED_PHRASES:
-                self._phrases.clear()
-            if new := sorted(set(texts) - self._phrases.keys()):
-                vectors = self._model.encode(
-                    new, normalize_embeddings=True, show_progress_bar=False
-                )
-                self._phrases.update(zip(new, vectors, strict=True))
-            return np.stack([self._phrases[text] for text in texts])
+            vectors: Floats = self._model.encode(
+                list(texts), normalize_embeddings=True, show_progress_bar=False
+            )
+        return vectors
 
     def tokens_of(self, texts: Sequence[str]) -> list[Floats]:
         """For each text, a vector for each of its tokens."""
@@ -56,7 +48,7 @@ class Encoder:
 
     def sizes(self, layers: int) -> tuple[int, int]:
         """The numbers in a vector, and the weights in some last layers."""
-        return self.phrases([""]).shape[1], sum(
+        return self.vectors_of([""]).shape[1], sum(
             w.numel() for w in self._last_layers(layers).values()
         )
 

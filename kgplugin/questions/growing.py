@@ -16,6 +16,7 @@ from kgplugin.arrays import Ints, distinct, expand, run_starts
 from kgplugin.graph.neighbours import Neighbours
 
 END, OTHERS = -1, -2
+ENDS = 2  # among a policy's actions, these come before the directed relations
 LONGEST = 3  # hops from an anchor to the answer
 
 Trace: TypeAlias = tuple[int, ...]  # of directed relations and ends

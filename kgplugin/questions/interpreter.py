@@ -4,18 +4,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
 
 from kgplugin.arrays import Doubles, Ints, distinct, top_columns
 from kgplugin.graph.names import Names
 from kgplugin.graph.neighbours import neighbours
 from kgplugin.graph.snapshot import Snapshot
 from kgplugin.models.probability import LinkModel
-from kgplugin.models.sentences import chosen_encoder, open_encoder
-from kgplugin.questions.growing import OTHERS, Partial, Trace, onward
+from kgplugin.models.sentences import chosen_encoder
+from kgplugin.questions.encoding import encodings_by
+from kgplugin.questions.growing import ENDS, OTHERS, Partial, Trace, onward
 from kgplugin.questions.limits import check_wording
 from kgplugin.questions.linking import Linker, Reading
-from kgplugin.questions.policy import ENDS, Policy, gist
+from kgplugin.questions.minilm import gist
 from kgplugin.questions.words import PLACEHOLDER, Alignment, Cursor, Schema
 from kgplugin.storage.lessons import Lessons
 from kgplugin_connectors.errors import QueryError
@@ -47,7 +47,7 @@ class _Candidate:
 class Interpreter:
     def __init__(self, graph: Snapshot, names: Names, lessons: Lessons | None) -> None:
         self.graph, self.lessons = graph, lessons
-        self.encoder = open_encoder(lessons.encoder if lessons else chosen_encoder())
+        self.encoder = encodings_by(lessons.encoder if lessons else chosen_encoder())
         self.neighbours = around = neighbours(graph.domains)
         self.schema = Schema(names, self.encoder)
         self.linker = Linker(names, graph, np.diff(around.starts[around.groups]), self.schema.words)
@@ -55,9 +55,9 @@ class Interpreter:
         self._taught_words = {word for wording in self._wordings for word in wording.split()}
         self._anchor_counts = {wording.split().count(PLACEHOLDER) for wording in self._wordings}
         if lessons:
-            with torch.random.fork_rng([]):
-                self._policy = Policy(lessons.gists.shape[1], len(lessons.relations)).eval()
-            self._policy.load_state_dict({k: torch.tensor(v) for k, v in lessons.weights.items()})
+            from kgplugin.questions.policy import taught_policy  # which imports torch
+
+            self._policy = taught_policy(lessons)
             taught = lessons.relations.codes(graph.relations.texts).repeat(2)
             ours = np.where(taught < 0, -1, ENDS + 2 * taught + np.arange(len(taught)) % 2)
             self._actions = np.append(np.arange(ENDS), ours)
@@ -83,12 +83,10 @@ class Interpreter:
         nearest = (self.lessons.gists @ gist(self.encoder.tokens(wording))).max()
         return float(np.interp(nearest, [_STRANGE, _FAMILIAR], [0, 1]))
 
-    @torch.no_grad()
     def taught(self, wording: str, traces: list[Trace]) -> Doubles:
         """After each of some traces of one length, the log chance of each action + ENDS."""
         before = self._actions[np.array(traces, np.int64) + ENDS].clip(0)
-        logs = self._policy([self.encoder.tokens(wording)], np.zeros(len(traces), np.int64), before)
-        known: Doubles = logs[:, -1].double().numpy()
+        known = self._policy.next_actions(self.encoder.tokens(wording), before)
         return np.where(self._actions < 0, known.min(), known[:, self._actions])
 
 

@@ -7,11 +7,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from kgplugin.arrays import Floats, Ints
+from kgplugin.arrays import Doubles, Floats, Ints
 from kgplugin.models.networks.network import Dropout
+from kgplugin.questions.growing import ENDS
+from kgplugin.storage.lessons import Lessons
 
 _WIDTH = 64
-ENDS = 2  # actions come before the directed relations
 
 
 class Policy(nn.Module):
@@ -39,7 +40,17 @@ class Policy(nn.Module):
         logits: Tensor = self.choice(torch.cat([states, weights @ values], dim=2))
         return logits.log_softmax(dim=2)
 
+    @torch.no_grad()
+    def next_actions(self, tokens: Floats, before: Ints) -> Doubles:
+        """[traces, actions]: log chances, for one question."""
+        logs: Doubles = (
+            self([tokens], np.zeros(len(before), np.int64), before)[:, -1].double().numpy()
+        )
+        return logs
 
-def gist(tokens: Floats) -> Floats:
-    mean: Floats = tokens.mean(axis=0)
-    return mean / np.linalg.norm(mean)
+
+def taught_policy(lessons: Lessons) -> Policy:
+    with torch.random.fork_rng([]):
+        policy = Policy(lessons.gists.shape[1], len(lessons.relations)).eval()
+    policy.load_state_dict({name: torch.tensor(array) for name, array in lessons.weights.items()})
+    return policy

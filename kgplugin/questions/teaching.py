@@ -10,9 +10,10 @@ from torch import Tensor
 
 from kgplugin.arrays import Floats, distinct
 from kgplugin.progress import OnProgress, Progress
-from kgplugin.questions.growing import Trace
+from kgplugin.questions.growing import ENDS, Trace
 from kgplugin.questions.interpreter import Interpreter
-from kgplugin.questions.policy import ENDS, Policy, gist
+from kgplugin.questions.minilm import gist
+from kgplugin.questions.policy import Policy
 from kgplugin.questions.traces import rewarded_traces
 from kgplugin.storage.lessons import Lessons
 from kgplugin.training.optimiser import adam_step

@@ -8,7 +8,7 @@ import numpy as np
 
 from kgplugin.arrays import Doubles
 from kgplugin.graph.names import Names
-from kgplugin.models.sentences import Encoder
+from kgplugin.questions.encoding import Encodings
 
 WORD = re.compile(r"[^\W_]+")
 PLACEHOLDER = "xx"
@@ -47,7 +47,7 @@ def _share_a_stem(one: str, other: str) -> bool:
 class Schema:
     """The relations and types, in words."""
 
-    def __init__(self, names: Names, encoder: Encoder) -> None:
+    def __init__(self, names: Names, encoder: Encodings) -> None:
         relations, types = (
             [spoken(names.shown(kind, code)) for code in range(names.count(kind))]
             for kind in ("relations", "types")
