@@ -86,6 +86,7 @@ def test_a_step_of_three_ranks_is_one_step_with_the_sum_of_their_gradients(world
         contest = contests.draw(batch, rng)
         assert set(contest.entities[-8:] % 3) == {rank}
         alone.step(batch, contest, rng)
+    alone.tensors["steps"].fill_(1)  # the three batches make one step
     update(
         *(
             (

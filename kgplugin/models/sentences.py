@@ -80,6 +80,7 @@ def open_encoder(name: str) -> Encoder:
 @cache
 def _loaded(name: str) -> Encoder:
     try:
+        from safetensors import SafetensorError
         from sentence_transformers import SentenceTransformer
         from transformers.utils.logging import disable_progress_bar
     except ImportError as error:
@@ -90,7 +91,7 @@ def _loaded(name: str) -> Encoder:
     for is_local in (True, False):  # a copy that is here already needs no network
         try:
             return Encoder(name, SentenceTransformer(name, device="cpu", local_files_only=is_local))
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, SafetensorError) as error:
             fault = str(error).partition("\n")[0]
     raise UsageError(
         f"The sentence encoder {name!r} could not be loaded ({fault}). Connect to the model hub "

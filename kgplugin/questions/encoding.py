@@ -11,6 +11,7 @@ from kgplugin.models.sentences import DEFAULT, open_encoder
 from kgplugin.questions.minilm import MiniLm
 
 _CACHED_PHRASES, _CACHED_SENTENCES = 50_000, 1_000
+_LOADING = Lock()
 
 
 class Encodings:
@@ -30,4 +31,9 @@ class Encodings:
             return np.stack([self._phrases[text] for text in texts])
 
 
-encodings_by = cache(Encodings)
+_loaded = cache(Encodings)
+
+
+def encodings_by(name: str) -> Encodings:
+    with _LOADING:
+        return _loaded(name)

@@ -1,15 +1,19 @@
 """The default sentence encoder in NumPy. Importing its own libraries takes several seconds."""
 
+import os
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from safetensors.numpy import load_file
 
 from kgplugin.arrays import Floats, Ints, chunks
 from kgplugin.models.sentences import DEFAULT
 
 _LAYERS, _HEADS, _MOST_TOKENS, _EPSILON = 6, 12, 256, 1e-12
 _TOKENS_A_PASS = 1024
+_FILES = "model.safetensors", "tokenizer.json"
 
 
 def gist(tokens: Floats) -> Floats:
@@ -28,20 +32,14 @@ class MiniLm:
     @classmethod
     def downloaded(cls) -> "MiniLm | None":
         """From the files that sentence-transformers has left in the model hub's cache."""
-        try:
+        folder = os.environ.get("SENTENCE_TRANSFORMERS_HOME")
+        with suppress(Exception):  # that library then fetches them, or says what is wrong
             from huggingface_hub import try_to_load_from_cache
             from tokenizers import Tokenizer
-        except ImportError:
-            return None
-        from safetensors.numpy import load_file
 
-        weights, words = (
-            try_to_load_from_cache(DEFAULT, name)
-            for name in ("model.safetensors", "tokenizer.json")
-        )
-        if not (isinstance(weights, str) and isinstance(words, str)):
-            return None
-        return cls(load_file(weights), Tokenizer.from_file(words))
+            weights, words = (try_to_load_from_cache(DEFAULT, name, folder) for name in _FILES)
+            return cls(load_file(weights), Tokenizer.from_file(words))
+        return None
 
     def vectors_of(self, texts: Sequence[str]) -> Floats:
         return np.stack([*map(gist, self.tokens_of(texts))])
