@@ -1,6 +1,7 @@
 """torch's meta device holds no values, so a step that reads one back, or that mixes devices, fails
 on it. That checks the GPU's route on any machine; the tests marked `cuda` run it."""
 
+import gc
 import subprocess
 import sys
 from itertools import islice
@@ -69,6 +70,18 @@ def test_replayed_steps_are_exactly_those_launched_one_by_one(world, kind, given
     assert len(replayed._replays._recorded) == 2  # batches differ in size by one
     for name, tensor in launched.tensors.items():
         assert torch.equal(replayed.tensors[name], tensor), name
+
+
+@pytest.mark.cuda
+def test_recordings_do_not_pile_up_and_need_room(world, monkeypatch):
+    reserved = []
+    for _ in range(12):
+        list(islice(learner_on("cuda", world.graph, "complex", {}).steps(0), 8))
+        gc.collect()
+        reserved.append(torch.cuda.memory_reserved())
+    assert reserved[-1] <= 1.5 * reserved[1]
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (10**6, 10**10))
+    assert learner_on("cuda", world.graph, "complex", {})._replays is None
 
 
 @pytest.mark.parametrize(

@@ -37,6 +37,11 @@ class Contest:
         return replace(self, **unread)
 
 
+def floats_in_a_step(links: int, negatives: int, dim: int) -> int:
+    """Its scores and its rows, once each."""
+    return 2 * links * negatives + (2 * links + negatives) * dim
+
+
 def against_shared(links: Ints, candidates: Ints, bias: Floats) -> Contest:
     """Link k gives questions 2k and 2k + 1.
 

@@ -17,11 +17,11 @@ from kgplugin.models.scorers import Scorer, scorer_class
 from kgplugin.models.scorers.asking import Layout, taken
 from kgplugin.models.scorers.base import is_users
 from kgplugin.models.scorers.vectors import beside
-from kgplugin.training.contests import Contest, Contests
+from kgplugin.training.contests import Contest, Contests, floats_in_a_step
 from kgplugin.training.optimiser import RowAdagrad, adam_step
 from kgplugin.training.placement import Placement, Touched, copy_of, zeros
 from kgplugin.training.recipe import Recipe
-from kgplugin.training.replays import Replays
+from kgplugin.training.replays import Replays, has_room
 from kgplugin.training.softmax import Choice
 from kgplugin.training.step import fuses, link_gradients, relation_choice, relation_gradients
 from kgplugin.training.torch_optimisers import Schedule, TorchOptimiser
@@ -30,7 +30,6 @@ from kgplugin.training.torch_state import rough_products, seeded
 _TABLES = ("entity", "relation")
 AVERAGE_POWER = 4
 _MOST_STEPS_A_ROUND, _MOST_LINKS_A_ROUND = 4_000, 4_096_000
-_MOST_REPLAYED_PAIRS = 1 << 24  # a recording keeps a second copy of a step's memory
 
 
 @dataclass(frozen=True)
@@ -163,14 +162,16 @@ class Learner:
                 self._move(rng, plan)
 
     def _can_replay(self) -> bool:
-        """Whether a step is short, wholly on one GPU, and the same but for its plan's values."""
+        """Whether a step is wholly on one GPU, and the same but for its plan's values."""
         scorer, settings, placement = self.scorer, self.settings, self.placement
         is_plain = not (
             self._layers or scorer.by_relation or settings.recipe or is_users(settings.kind)
         )
-        is_short = settings.batch * settings.negatives <= _MOST_REPLAYED_PAIRS
         is_alone = self._tables[0].is_cuda and placement.size == 1
-        return is_plain and is_short and is_alone and fuses(scorer, self.recipe)
+        rivals = settings.negatives + len(self._met) * bool(settings.relation_weight)
+        floats = floats_in_a_step(settings.batch, rivals, settings.dim)
+        can = is_plain and is_alone and fuses(scorer, self.recipe)
+        return can and has_room(placement.device, floats)
 
     def _move(self, rng: np.random.Generator, plan: _Plan) -> None:
         scorer, weight, placement = self.scorer, self.settings.relation_weight, self.placement

@@ -15,6 +15,7 @@ from kgplugin.models.networks.kinds import (
     QuerySettings,
 )
 from kgplugin.models.scorers import scorer_class
+from kgplugin.training.contests import floats_in_a_step
 from kgplugin.training.learner import Settings
 from kgplugin.training.learners import AnySettings, check_placement, has_table
 from kgplugin.training.placement import Placement
@@ -55,8 +56,8 @@ def needs_of(settings: AnySettings | None, graph: Snapshot, has_rules: bool) -> 
         fixed += _RANKER * min(1, links / 200_000) + links * _A_LINK_FOR_RULES
     if settings is None:
         return Needs(fixed, 0, 0)
-    batch, negatives, dim = 2 * settings.batch, settings.negatives, settings.dim
-    step = batch * negatives + (batch + negatives) * dim
+    negatives, dim = settings.negatives, settings.dim
+    step = floats_in_a_step(settings.batch, negatives, dim)
     if settings.recipe.get("regime") == "slcwa":
         step += settings.batch * negatives * dim // 3
     if isinstance(settings, NetworkSettings):

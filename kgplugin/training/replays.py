@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable
 from dataclasses import is_dataclass
+from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,6 +13,18 @@ from torch import Tensor
 from kgplugin.models.scorers.vectors import sent
 
 Plan = TypeVar("Plan")
+_COPIES = 32  # a step holds up to eight, and so does the recording of each learner that is alive
+
+
+def has_room(device: torch.device, floats: int) -> bool:
+    """For the recordings of a step whose scores and rows have that many numbers."""
+    return 4 * floats * _COPIES < torch.cuda.mem_get_info(device)[0]
+
+
+@cache
+def _recording_stream(device: torch.device) -> torch.cuda.Stream:
+    """One for all, since streams share neither freed memory nor cuBLAS's workspace."""
+    return torch.cuda.Stream(device)
 
 
 def with_arrays(plan: Any, changed: Callable[[Any], Any]) -> Any:
@@ -48,14 +61,12 @@ class Replays:
 
     def _record(self, step: Callable[[], None]) -> torch.cuda.CUDAGraph:
         """Takes the step, which also loads its kernels, and then records it without effect."""
-        graph, aside, usual = (
-            torch.cuda.CUDAGraph(),
-            torch.cuda.Stream(),
-            torch.cuda.current_stream(),
-        )
+        graph = torch.cuda.CUDAGraph()
+        aside, usual = _recording_stream(self._device), torch.cuda.current_stream()
         aside.wait_stream(usual)
         with torch.cuda.stream(aside):
             step()
+            torch.cuda.empty_cache()  # a capture cannot reclaim what earlier learners have left
             # Relaxed, since the collector or another thread may free memory meanwhile.
             graph.capture_begin(self._pool, capture_error_mode="relaxed")
             try:
