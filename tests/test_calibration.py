@@ -109,7 +109,9 @@ def test_few_links_are_cross_validated_and_too_few_need_a_threshold(
 
 
 @pytest.mark.parametrize("kind", ["auto", "rules"])
-@pytest.mark.parametrize(("entities", "links"), [(40, 300), (100, 1200)])
+@pytest.mark.parametrize(
+    ("entities", "links"), [(40, 300), pytest.param(100, 1200, marks=pytest.mark.slow)]
+)
 def test_nothing_is_written_for_a_small_random_graph(ws, save, kind, entities, links):
     drawn = np.random.default_rng(links).integers([entities, 4, entities], size=(links, 3))
     ws.sync(save("random.tsv", tsv((f"e{h}", f"r{r}", f"e{t}") for h, r, t in drawn)))

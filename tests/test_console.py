@@ -139,6 +139,7 @@ def test_reviewing_writing_undoing_and_jobs_with_a_token_and_hostile_names(
         expect(page.locator("#job-list .badge").first).to_have_text("cancelled")
 
 
+@pytest.mark.slow
 def test_the_demo_serves_the_console(browser, tmp_path):
     command = ["-m", "kgplugin", "demo", "--serve", "--port", port := free_port()]
     with running(command, tmp_path / "log", "The console is at") as process:

@@ -203,6 +203,7 @@ def test_every_way_of_calling_gives_the_same_answers(api, pattern):
         )
 
 
+@pytest.mark.slow
 def test_a_thousand_requests_and_ten_thousand_values_rows_agree(api):
     body = f"?c :language ?l . {OPTIONS}"
     names = [COUNTRIES[n % len(COUNTRIES)] for n in range(10_000)]

@@ -76,6 +76,7 @@ def test_a_notebook_shows_tables_in_which_text_stays_text():
     assert (page.count("0.1235"), "10 more rows" in page) == (50, True)
 
 
+@pytest.mark.slow
 def test_the_example_notebook_runs(tmp_path):
     notebook = nbformat.read(Path(__file__).parents[1] / "docs/tour.ipynb", as_version=4)
     NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()

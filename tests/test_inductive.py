@@ -131,9 +131,10 @@ def test_cbgnn_never_sees_a_label_and_explains_by_a_stored_cycle(trained, save):
 @pytest.mark.parametrize(
     ("kind", "settings"),
     [
+        *(("nodepiece", {"scorer": scorer}) for scorer in ("rotate", "tucker")),
         *(
-            ("nodepiece", {"scorer": scorer})
-            for scorer in ("complex", "distmult", "transe", "rotate", "tucker", "pairre")
+            pytest.param("nodepiece", {"scorer": scorer}, marks=pytest.mark.slow)
+            for scorer in ("complex", "distmult", "transe", "pairre")
         ),
         (
             "nodepiece",

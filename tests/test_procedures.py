@@ -265,6 +265,7 @@ def test_a_killed_query_cancels_its_job_and_one_that_does_not_wait_can_be_cancel
     assert movies.run("CALL kg.cancel($job) YIELD state", job=job) == [["cancelled"]]
 
 
+@pytest.mark.slow
 def test_ten_thousand_input_rows(movies):
     rows = "MATCH (p:Person) WITH p LIMIT 100 UNWIND range(1, 100) AS turn "
     assert movies.run(
@@ -395,6 +396,7 @@ def test_the_same_jar_on_a_2026_release_under_both_cyphers(data, tmp_path):
             shutil.rmtree(tmp_path / "workspace")
 
 
+@pytest.mark.slow
 def test_a_node_added_after_training_is_ranked_far_above_popularity(neo4j, ws):
     rng = np.random.default_rng(0)
     links = [

@@ -35,7 +35,14 @@ def chain(tmp_path_factory):
 @pytest.mark.parametrize(
     ("kind", "settings"),
     [
-        *(("complex", {"loss": loss, "regime": "slcwa"}) for loss in LOSSES),
+        *(
+            pytest.param(
+                "complex",
+                {"loss": loss, "regime": "slcwa"},
+                marks=pytest.mark.slow if n % 4 else (),
+            )
+            for n, loss in enumerate(LOSSES)
+        ),
         *(
             ("complex", {"loss": loss, "regime": "lcwa"})
             for loss in ("crossentropy", "marginranking")

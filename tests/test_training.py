@@ -26,7 +26,11 @@ def test_each_kind_learns_saves_and_answers(world, kind):
 
 @pytest.mark.parametrize(
     ("name", "kind", "least"),
-    [("umls", "auto", 0.94), ("kinships", "complex", 0.83), ("nations", "complex", 0.7)],
+    [
+        pytest.param("umls", "auto", 0.94, marks=pytest.mark.slow),
+        ("kinships", "complex", 0.83),
+        ("nations", "complex", 0.7),
+    ],
 )
 def test_defaults_are_good_on_small_benchmarks(ws, data, name, kind, least):
     ws.sync(data / name)
