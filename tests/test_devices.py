@@ -43,24 +43,18 @@ def test_a_step_reads_nothing_back_from_the_device(world, kind, given, monkeypat
     assert min(islice(learner_on("meta", world.graph, kind, given).steps(0), 3)) > 0
 
 
-@pytest.mark.parametrize(
-    ("kind", "given"), [pytest.param(*k, marks=pytest.mark.cuda) for k in KINDS]
-)
+@pytest.mark.cuda
+@pytest.mark.parametrize(("kind", "given"), KINDS)
 def test_a_step_never_waits_for_the_gpu(world, kind, given):
     steps = learner_on("cuda", world.graph, kind, given).steps(0)
     next(steps)
     assert gpu.waits_in_a_step(steps) == 0
 
 
+@pytest.mark.cuda
 @pytest.mark.parametrize(
     ("kind", "given"),
-    [
-        pytest.param(*case, marks=pytest.mark.cuda)
-        for case in [
-            *((kind, {}) for kind in REPLAYED.split()),
-            ("complex", {"relation_weight": 1}),
-        ]
-    ],
+    [*((kind, {}) for kind in REPLAYED.split()), ("complex", {"relation_weight": 1})],
 )
 def test_replayed_steps_are_exactly_those_launched_one_by_one(world, kind, given):
     replayed, launched = (learner_on("cuda", world.graph, kind, given) for _ in range(2))
@@ -84,10 +78,8 @@ def test_recordings_do_not_pile_up_and_need_room(world, monkeypatch):
     assert learner_on("cuda", world.graph, "complex", {})._replays is None
 
 
-@pytest.mark.parametrize(
-    "kind",
-    [pytest.param(kind, marks=pytest.mark.cuda) for kind in ("complex", "conve", "query2box")],
-)
+@pytest.mark.cuda
+@pytest.mark.parametrize("kind", ["complex", "conve", "query2box"])
 def test_a_table_on_the_host_learns_as_one_on_the_gpu(world, kind):
     for name, on_host in (("gpu", False), ("host", True)):
         assert world.train(kind, name=name, epochs=30, host_table=on_host)["device"] == "cuda"

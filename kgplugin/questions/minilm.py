@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from safetensors.numpy import load_file
+from scipy.special import ndtr, softmax
 
 from kgplugin.arrays import Floats, Ints, chunks
 from kgplugin.models.sentences import DEFAULT
@@ -56,8 +57,6 @@ class MiniLm:
 
     def _read(self, ids: Ints) -> Floats:
         """[texts, tokens, width]"""
-        from scipy.special import ndtr
-
         words, places, segments = (
             self._weights[f"embeddings.{table}_embeddings.weight"]
             for table in ("word", "position", "token_type")
@@ -78,8 +77,7 @@ class MiniLm:
             for role in ("query", "key", "value")
         )
         logits = queries @ keys.swapaxes(2, 3) / shape[3] ** 0.5
-        shares = np.exp(logits - logits.max(axis=3, keepdims=True))
-        heard: Floats = shares / shares.sum(axis=3, keepdims=True) @ values
+        heard: Floats = softmax(logits, axis=3) @ values
         return heard.swapaxes(1, 2).reshape(states.shape)
 
     def _added(self, name: str, states: Floats, news: Floats) -> Floats:
