@@ -80,7 +80,6 @@ SHAPES = {
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-@settings(max_examples=1 + settings().max_examples // 3)
 @given(small_graphs(most=15), st.integers(0, 1000), st.sampled_from([7, 10**6]))
 def test_scores_equal_brute_force(monkeypatch, shape, triples, seed, chunk):
     monkeypatch.setattr(arrays, "SCORES_PER_CHUNK", chunk)
